@@ -16,13 +16,14 @@ from harness.result import Finding, Findings
 from harness.rule_keys import INTERNAL, Capability, Modes, Text, about, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.stored import from_json
+from harness.text import counted
 
 Number = int | float
 Value = int | float | str
 Entry = dict[str, Any]
 """A check's JSON object, as written in a rule file."""
 Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
-"""Errors in a rule. Each is the path of keys to the wrong value within the entry, and a message."""
+"""The errors in a rule. Each is a pair: the path of JSON keys to the wrong value, and a message."""
 
 
 class Check(Struct, frozen=True, kw_only=True):
@@ -52,7 +53,7 @@ class Check(Struct, frozen=True, kw_only=True):
 
     @property
     def judges_timing(self) -> bool:
-        """True if a busy machine can make it fail. `--jobs` then runs its launch alone."""
+        """True if a busy machine can make the check fail. `--jobs` then runs no other launch at the same time."""
         return False
 
     @classmethod
@@ -104,8 +105,9 @@ class RecordingCheck(Check, frozen=True):
         return False
 
     def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
-        """Returns the SQL statements that the check will run, so that the engine can run those of all checks in
-        parallel first.
+        """Returns the SQL statements that the check will run.
+
+        The engine runs the statements of all checks in parallel beforehand, and caches the results.
         """
         return ()
 
@@ -144,6 +146,11 @@ class Bounds(Struct, frozen=True):
             return low if low == high else f"{low} to {high}"
         return f"at least {low}" if low else f"at most {high}"
 
+    def of(self, noun: str) -> str:
+        """Formats the bounds as a number of things, such as `at least 1 kernel` or `2 to 4 kernels`."""
+        last = self.min if self.max is None else self.max
+        return f"{self} {counted(last or 0, noun).partition(' ')[2]}"
+
     def excess(self, values: np.ndarray) -> np.ndarray:
         """Returns each value's distance outside the bounds. The result is 0 or less for a value within them."""
         low, high = -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
@@ -181,7 +188,7 @@ class Included(Struct, frozen=True):
 
     name: str
     check_ids: frozenset[str]
-    """The ids of its checks, as they appear in the including rule set."""
+    """The ids that the included rule set's checks have in the including rule set."""
     has_program: bool
     by_user: bool
     """True if a user's rule file includes it, and False if only built-in rule sets do."""

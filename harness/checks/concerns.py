@@ -1,8 +1,8 @@
-"""Determines which kinds of data (kernels, copies, a metric and so on) each fault shows to be wrong.
+"""Determines which kinds of data, such as kernels or one metric, each failure shows to be wrong.
 
-Each check has a scope, which is the kinds of data that it examines. A fault narrows the scope by its metric, its
-offending rows or the first noun in its invariant's name. A fault with none of these affects the whole scope, so a new
-check marks too much data as wrong rather than too little.
+Each check has a scope, which is the kinds of data that it examines. A failure narrows that scope by its metric, by its
+offending rows, or by the first noun in its invariant's name. A failure with none of these affects the whole scope, so a
+new check marks too much data as wrong rather than too little.
 """
 
 import re
@@ -64,7 +64,10 @@ _SCOPES: dict[str, tuple[str, ...]] = {
     "span": _SPANS,
     **dict.fromkeys(("measure", "measurements", "output", "file", "causal", "coverage", "unified_memory"), ()),
 }
-"""The scope of each check, by its key or by its key and value. A check that is not listed covers all data."""
+"""The kinds of data that each check examines, by the check's key or by its key and value.
+
+A check that is not listed examines all data.
+"""
 _NOUNS = {
     "calls": "calls?|arg",
     "kernels": "kernels?|dispatch|replays?",
@@ -102,8 +105,9 @@ def within(patterns: Collection[str], kinds: Iterable[str]) -> set[str]:
 
 
 def is_fault(finding: Finding) -> bool:
-    """True if the finding is a failure, or a warning of a known defect or lost data. A healthy run can give other
-    warnings.
+    """True if the finding shows that data is wrong: it is a failure, or a warning of a known defect or of lost data.
+
+    Other warnings do not count, because a healthy run can give them.
     """
     is_certain = finding.defect is not None or finding.reason == Reason.DATA_LOSS
     return finding.status == Status.FAIL or (finding.status == Status.WARN and is_certain)
@@ -164,8 +168,8 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
     def _leaves_the_data_alone(self, finding: Finding) -> bool:
         """True if the finding does not imply that the recorded data is wrong.
 
-        A program can fail and still be recorded correctly. A known defect that could affect any data is a failure, so
-        one that only warns is harmless here.
+        A program can fail and still be recorded correctly. A known defect that only warns is harmless too, because
+        a defect that could damage any kind of data always fails the run.
         """
         record = self.facts.run.record
         is_of_the_program = finding.invariant in ("exit-status", "line-printed", "results-verified")
@@ -191,8 +195,7 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         return kinds | (set(XGMI_TOTALS) if finding.metric in XGMI_TOTALS else set())
 
     def _subject_of(self, text: str) -> set[str]:
-        """Returns the kinds of data that the first noun in the text names. For `copy-has-call-size`, that is the
-        copies.
+        """Returns the kinds of data that the first noun in the text names, such as the copies for `copy-has-call-size`.
         """
         patterns = _nouns_in(text)[:1]
         return _names_among(patterns) | within(patterns, self._present)

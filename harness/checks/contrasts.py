@@ -63,8 +63,10 @@ class Contrast(Check, frozen=True, kw_only=True):
 def judge(
     rule: Contrast, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_a_value: int
 ) -> Finding:
-    """Checks the counter values against the rule. The caller has verified that every launch has a value of each
-    counter.
+    """Checks the counter values against the rule.
+
+    The caller has verified that every launch has a value of each counter. `launches_a_value` is the number of launches
+    that one value covers, which is 1 unless the profiler counted the whole process.
     """
     name = _recorded_names(rule.summed, counts)
     for kernel in kernels:
@@ -91,7 +93,7 @@ def _sum(counters: Sequence[str], kernel: str, counts: Counts) -> Values:
 def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
     """Returns a failure if a counter reads 0.
 
-    A control that reads 0 would pass any ratio, so the rule must allow that.
+    A control kernel that reads 0 would satisfy any ratio, so it fails unless the rule has `control_may_be_zero`.
     """
     may_be_zero = kernel == rule.control and rule.control_may_be_zero
     kernels = rule.kernels or (kernel,)
@@ -99,7 +101,7 @@ def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
     for counters in filter(None, (*dead, () if may_be_zero else rule.summed, rule.out_of)):
         if zeros := np.count_nonzero((values := _sum(counters, kernel, counts)) == 0):
             share = "" if counts.whole_process else f"{zeros:,} of {counted(len(values), 'launch')} of "
-            message = f"{_recorded_names(counters, counts)} reads 0 for {share}{kernel}; expected more than 0"
+            message = f"Expected {_recorded_names(counters, counts)} to be more than 0, but it reads 0 for {share}{kernel}"
             return failed(Reason.FLAT, message, "counter-counts", hint=_ZERO_HINT if zeros == len(values) else None)
     return None
 
@@ -121,12 +123,12 @@ def _contrast(rule: Contrast, counts: Counts) -> Finding:
     ratio = f", {number(round(high / low, 2))} times as much" if low else ""
     seen = f"{name} is {shown(high)} for {rule.kernel} against {shown(low)} for {rule.control}{ratio}"
     if high < rule.min_ratio * low:
-        message = f"{seen}; expected at least {number(rule.min_ratio)} times"
+        message = f"Expected at least {number(rule.min_ratio)} times the control kernel's value, but {seen}"
         return failed(Reason.OUT_OF_RANGE, message, "ratio-to-control")
     strays = [(rule.kernel, value) for value in stressed if value <= low]
     strays += [(rule.control, value) for value in control if value >= high]
     if strays:
-        message = f"{seen}, but a launch of {strays[0][0]} reads {shown(strays[0][1])}, as the other kernel would"
+        message = f"Expected each launch to be on its own kernel's side of the other kernel's median. {seen}, but a launch of {strays[0][0]} reads {shown(strays[0][1])}"
         hint = "values may be attributed to the wrong launch"
         return failed(Reason.MISMATCH, message, "launch-unlike-control", hint=hint)
     return passed(seen)
@@ -154,7 +156,7 @@ def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]
 
 def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
     if not launches:
-        message = f"perf counts a whole process, and no ledger says how often it launched {kernel}"
+        message = f"Expected a ledger that says how often {kernel} was launched, found none. perf counts a whole process, so the value per launch cannot be computed"
         return failed(Reason.MISSING, message, "launches-known")
     name, values = _recorded_names(rule.summed, counts), _measure(rule, kernel, counts)
     if rule.out_of:
@@ -167,6 +169,6 @@ def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts
     expected += f", and at most {slack:.0%} more for set-up" if slack else ""
     total = len(values) * launches
     if len(off):
-        seen = f"{name} is {number(off[0])} per launch in {len(off) * launches:,} of {counted(total, 'launch')}"
-        return failed(Reason.MISMATCH, f"{seen} of {kernel}; expected {expected}", "count-per-launch")
+        message = f"Expected {name} per launch of {kernel} to be {expected}, found {number(off[0])} in {len(off) * launches:,} of {counted(total, 'launch')}"
+        return failed(Reason.MISMATCH, message, "count-per-launch")
     return passed(f"{name} is {number(values[0])} per launch in {counted(total, 'launch')} of {kernel}")

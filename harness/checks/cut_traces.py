@@ -1,5 +1,7 @@
-"""Detects a trace that was cut off between two packets. Newer traces have no closing packets, so this needs another
-source.
+"""Detects a trace that was truncated exactly between two packets.
+
+Older traces end with closing packets, whose absence shows a truncation. Newer traces have none, so they are compared
+with the database or the log.
 """
 
 import re
@@ -21,7 +23,10 @@ _ROUNDING_BYTES = 6
 
 
 def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
-    """True for the profiler's own trace with no closing packets. A trace from elsewhere need not have any."""
+    """True if the profiler wrote this trace and it has no closing packets, so it could be truncated unnoticed.
+
+    A trace from another tool is not suspected, because it need not have closing packets.
+    """
     return not recording.health.has_end_marker and bool(recording.mode or facts.run.profiler_version)
 
 
@@ -35,7 +40,7 @@ def by_other_sources(trace: Recording, facts: Facts) -> Findings:
             message = f"{shortfall}. The trace has no closing packets, and seems to be cut off"
             yield failed(Reason.TRUNCATED, message, "as-long-as-database")
         else:
-            yield passed("the trace has no closing packets, but holds as much as the database")
+            yield passed("The trace has no closing packets, but has as many events and samples as the database")
     elif not facts.ledger:
         yield _by_the_log(trace, facts)
 
@@ -46,12 +51,12 @@ def _by_the_log(trace: Recording, facts: Facts) -> Finding:
     logged = [round(1000 * float(line[2])) for line in lines if line and line[1] == trace.path.name]
     size = trace.path.stat().st_size
     if any(abs(size - written) <= _ROUNDING_BYTES for written in logged):
-        return passed("the trace has no closing packets, but has the size that the log gives")
+        return passed("The trace has no closing packets, but has the size that the log gives")
     if logged and size < min(logged):
         message = f"Expected {min(logged):,} bytes as in the log, found {size:,}"
         return failed(Reason.TRUNCATED, message, "size-as-logged")
-    message = "The trace has no closing packets, so a cut between two packets cannot be ruled out"
-    return warned(Reason.TRUNCATED, message, "end-confirmed", hint="a database of the same run would show it")
+    message = "The trace has no closing packets, so it may have been cut off between two packets"
+    return warned(Reason.TRUNCATED, message, "end-confirmed", hint="write a database too (ROCPROFSYS_USE_ROCPD=ON), so that the trace can be compared with it")
 
 
 def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:
@@ -78,7 +83,7 @@ def _lost_polls(trace: Recording, database: Recording) -> Iterator[str]:
         pairs = [(one, traced.get((gpu, one.metric, one.link), one.times[:0])) for one in stored]
         reach_the_end = [len(times) and times[-1] >= one.times[-1] for one, times in pairs]
         for (one, times), reaches in zip(pairs, reach_the_end, strict=True):
-            # If other series have the last poll, a cut can have removed only that one sample.
+            # If other series have a sample from the last poll, truncation can have removed at most one from this series.
             absent = len(one.times) - len(times)
             if not reaches and (absent == 1 if any(reach_the_end) else absent > _POLLS_AT_THE_EDGES):
                 samples = f"{counted(len(one.times), 'sample')} of {title(one.metric)} on GPU {gpu}"

@@ -19,29 +19,30 @@ def differing_descriptions(source: Source, reference: Source) -> Findings:
         yield from _differing_processes(source, reference)
     for kind in sorted(own.descriptions.keys() & other.descriptions.keys()):
         if found := list(_differences(kind, source, reference)):
-            wanted = f"the {source.name} and the {reference.name} to describe each {kind} alike"
-            message = f"Expected {wanted}, found {counted(len(found), 'difference')}. The first is that {found[0]}"
+            message = f"Expected the {source.name} and the {reference.name} to describe each {kind} alike, found {counted(len(found), 'difference')}. The first is that {found[0]}"
             yield _mismatch(f"{kind.replace(' ', '-')}-description-equal", message)
 
 
 def other_owner_than_ledger(source: Source, ledger: Ledger) -> Findings:
     recording = source.recording
     if recording.processes and ledger.pid not in recording.processes and not _may_name_its_parent(recording):
-        found = f"found {listed(sorted(recording.processes))}"
-        yield _mismatch("process-id-equal", f"Expected the ledger's process {ledger.pid} in the {source.name}, {found}")
+        message = f"Expected the ledger's process {ledger.pid} in the {source.name}, found {listed(sorted(recording.processes))}"
+        yield _mismatch("process-id-equal", message)
 
 
 def _may_name_its_parent(recording: Recording) -> bool:
-    """True if the trace may be a forked child's, which gives its parent's process id and has no
-    region around `main`.
+    """True if the recording may be the trace of a forked child process.
+
+    Such a trace has the parent's process id, and has no region around `main`.
     """
     is_traced_anew = recording.tool == "rocprofv3" or not recording.conventions.has_flows
     return not (is_traced_anew or recording.spans.main_region)
 
 
 def _differing_processes(source: Source, reference: Source) -> Findings:
-    """Compares the process ids and program names of two files. A file may append the arguments to the name, or lack the
-    name.
+    """Compares the process ids and program names of two files.
+
+    One name may be a prefix of the other, because a file may append the program's arguments or lack the name.
     """
     own, other = source.recording.processes, reference.recording.processes
     if own.keys() != other.keys():
@@ -63,17 +64,18 @@ def _mismatch(invariant: str, message: str) -> Finding:
 def _differences(kind: str, source: Source, reference: Source) -> Iterator[str]:
     first, second = (one.recording.descriptions[kind]() for one in (source, reference))
     for key, fields in second.items():
-        thing = f"{kind} {key}" if key else f"the {kind}"
+        item = f"{kind} {key}" if key else f"the {kind}"
         if key not in first and kind in _ALL_LISTED:
-            yield f"the {source.name} lacks {thing}"
+            yield f"the {source.name} lacks {item}"
         for name, value in first.get(key, {}).items():
             if name in fields and value != fields[name] and _plain(value) != _plain(fields[name]):
                 values = f"{value!r:.80} in the {source.name} and {fields[name]!r:.80} in the {reference.name}"
-                yield f"{thing} has the {name} {values}"
+                yield f"{item} has the {name} {values}"
 
 
 def _plain(value: object) -> str:
-    """Normalizes a value for comparison. A database stores large numbers as negative ones, and drops some punctuation
-    from text.
+    """Normalizes a value for comparison.
+
+    A database stores large numbers as negative ones, and drops some punctuation from text.
     """
     return str(value % 2**64) if isinstance(value, int) else re.sub(r"\W", "", str(value), flags=re.ASCII)

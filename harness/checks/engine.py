@@ -32,7 +32,10 @@ from harness.run.facts import Facts
 
 
 class Partial(Struct):
-    """The results that are kept for a process after its recordings are freed, keyed by check index and file format."""
+    """The results that are kept for a process or a report file after its recordings are freed.
+
+    `findings` and `amounts` are keyed by the check's index and the file's format.
+    """
 
     findings: dict[tuple[int, str | None], list[Finding]] = field(default_factory=dict)
     amounts: dict[tuple[int, str | None], float] = field(default_factory=dict)
@@ -50,8 +53,9 @@ def needs_columns(rules: RuleSet) -> bool:
 
 
 def instead_of_checking(facts: Facts) -> list[Finding]:
-    """Returns the only findings of a run that was skipped or wrote no output, or an empty list if the run can be
-    checked.
+    """Returns the findings that explain why a run cannot be checked, such as a skipped launch or missing output.
+
+    The list is empty if the run can be checked.
     """
     if answer := skip_of(facts) or emulator_fault(facts):
         return [replace(answer, id="launch")]
@@ -137,8 +141,10 @@ def _prefetch_queries(checks: Iterable[Check], recording: Recording, facts: Fact
 
 
 def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:
-    """Returns the run's findings, and the ids of the checks that did not apply because a source, such as a ledger, is
-    absent.
+    """Combines the results of all processes, and applies the checks that look at the whole run.
+
+    Returns the run's findings, and the ids of the checks that did not apply because the run lacks a source, such as a
+    ledger.
     """
     crash = known_crash(facts)
     results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
@@ -160,7 +166,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
             unapplied.append(check.id)
         results += (result for result in found if not (crash and check.follows_from_a_crash(result)))
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
-        message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
+        message = f"Expected at least one check of {rules.name} to apply to {facts.run.path}, but none does, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message, "check-applies"), id="something-checked"))
     results += list(seemingly_fixed({defect for kept in partials for defect in kept.exposed_defects}, results))
     if _subject_was_skipped(rules, facts, results):
@@ -188,9 +194,9 @@ def _ending_is_the_test(rules: RuleSet, facts: Facts) -> bool:
 
 
 def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -> bool:
-    """True if the capability that the rule set tests could not be recorded, so that valid files alone must not pass it.
+    """True if the checks of the capability that the rule set exists to test were skipped.
 
-    A simulated run is not expected to have hardware counters.
+    The run must then be a skip, even if its files are valid. A simulated run is not expected to have hardware counters.
     """
     skipped_for = {result.capability for result in results if result.status == Status.SKIP}
     tool = tools().get(facts.run.record.collector) if facts.run.record else None
@@ -209,7 +215,7 @@ def _with_guards(rules: RuleSet) -> list[Check]:
 
     kinds = {type(guard) for guard in guards().values()}
     own = [bare(check) for check in rules.checks if type(check) in kinds]
-    own += [replace(check, severity="warn") for check in own]  # a failure covers the guard's warning
+    own += [replace(check, severity="warn") for check in own]  # a check that fails replaces a guard that only warns
     absent = [guard for guard in guards().values() if bare(guard) not in own]
     absent = [replace(guard, id=f"guards:{guard.id}") if guard.id in rules.written_in else guard for guard in absent]
     return [*absent, *rules.checks]
@@ -224,7 +230,7 @@ def _of_the_run(check: Check, facts: Facts) -> list[Finding]:
 def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
     for capability in (check.requires, check.capability):
         if cause := facts.why_missing(capability):
-            text = f"the check needs {capability}, and {cause}"
+            text = f"The check needs {capability}, but {cause}"
             return [skipped(Reason.UNSUPPORTED, text, capability=capability)]
     return []
 
@@ -264,15 +270,13 @@ def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partia
         total = _attributed(check.of_total(sum(amounts)), check, facts)
         by_process = [[result for result in own if result.status != Status.PASS] for own in by_process]
         by_process.append(
-            [replace(r, text=f"in total, {r.text}", artifact=files[0], also_in=tuple(files[1:])) for r in total]
+            [replace(r, text=f"Total of all processes: {r.text}", artifact=files[0], also_in=tuple(files[1:])) for r in total]
         )
     return list(_once_each(by_process))
 
 
 def _once_each(by_process: list[list[Finding]]) -> Findings:
-    """Merges the findings that several processes share into one, which keeps the first process's
-    message and numbers.
-    """
+    """Merges the findings that several processes share. A merged finding keeps the first process's message."""
     alike: dict[object, list[Finding]] = defaultdict(list)
     for own in by_process:
         seen: dict[object, int] = defaultdict(int)
@@ -287,8 +291,9 @@ def _once_each(by_process: list[list[Finding]]) -> Findings:
 
 
 def _merge_key(finding: Finding) -> str | None:
-    """Returns the key by which findings are merged: the subject or defect, or the text if no field says what it is
-    about.
+    """Returns the value that two findings must share to be merged.
+
+    That is the finding's subject or defect. If no field says what the finding is about, it is the text.
     """
     if finding.subject or finding.metric or finding.defect or finding.status == Status.PASS:
         return finding.subject or finding.defect

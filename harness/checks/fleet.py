@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness import measures
 from harness.checks.check import RuleSet
-from harness.checks.kinds.measure import MeasureCheck, as_far_ahead
+from harness.checks.kinds.measure import MeasureCheck, as_far_ahead, far_ahead_message, too_slow_message
 from harness.checks.peers import Comparison, Peers, usual_of_each_run
 from harness.checks.site import Site
 from harness.grouping import grouped
@@ -19,8 +19,9 @@ LIKE_OTHERS = "like-other-nodes"
 
 
 def with_hosts_from_folders(result: Result) -> Result:
-    """Names the host of a run without a readable record after its folder, if the other nodes' folders are named after
-    hosts.
+    """Fills in the host of each run that has no readable run.json, using the name of the run's folder.
+
+    This is done only if the folders of the other nodes' runs are named after their hosts.
     """
     homes = {
         folder.parent
@@ -38,9 +39,7 @@ def with_hosts_from_folders(result: Result) -> Result:
 
 
 def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
-    """Applies each check that has `min_share_of_peers` between nodes too, to find nodes that are slower than the
-    others.
-    """
+    """Finds nodes that are slower than the others, by applying each check with `min_share_of_peers` across nodes."""
     untimed = {check.run: check for check in result.checks if check.capability == measures.BANDWIDTH}
     usable = (one for one in result.measurements if not (one.run in untimed and measures.is_rate(one)))
     by_run = grouped(filter(measures.is_peak, usable), lambda one: one.run)
@@ -56,24 +55,25 @@ def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
             compared_nodes += (replace(untimed[run], status=Status.SKIP, hint=None) for run in runs if run in untimed)
         for run, found in grouped(compared_nodes, lambda finding: finding.run).items():
             wrong = [finding for finding in found if finding.reason]
-            success = f"this node is as fast as the others in {counted(len(found), 'measurement')}"
+            success = f"This node is as fast as the others in {counted(len(found), 'measurement')}"
             for finding in or_pass(wrong, success):
                 yield replace(finding, id=LIKE_OTHERS, rules=title, run=run)
 
 
 def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Findings:
-    """Yields one finding for each run and measurement name, about the measurement that compares worst with the other
-    nodes.
+    """Compares each node's measurements with those of the other nodes.
+
+    Yields one finding for each run and measurement name. It is about the measurement that compares worst.
     """
     if not (least := check.min_share_of_peers):
         return
 
-    def failure(one: Comparison, verdict: str) -> Finding:
-        node = one.measurement
-        seen = f"{measures.title(node)} of {runs[node.run].host} is {measures.amount(node.value, node.unit)}"
-        text = f"{seen}, against {measures.amount(one.reference, node.unit)} on the other nodes: {verdict}"
+    def name(one: Comparison) -> str:
+        return f"{measures.title(one.measurement)} of {runs[one.measurement.run].host}"
+
+    def failure(one: Comparison, text: str) -> Finding:
         report = warned if check.severity == "warn" else failed
-        return report(Reason.OUT_OF_RANGE, text, "like-peers", run=node.run, subject=node.name)
+        return report(Reason.OUT_OF_RANGE, text, "like-peers", run=one.measurement.run, subject=one.measurement.name)
 
     def name_in_run(one: Comparison) -> tuple[int, str]:
         return one.measurement.run, one.measurement.name
@@ -85,13 +85,16 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
         if worst.share >= least:
             yield Finding("", Status.PASS, "", run=worst.measurement.run)
             continue
-        yield check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {measures.at_least(least)}"))
+        yield check.graded(worst, failure(worst, too_slow_message(worst, name(worst), "the other nodes", least)))
     for fast, *_ in grouped(filter(None, (peers.far_ahead() for peers in kinds)), name_in_run).values():
-        yield as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
+        yield as_far_ahead(failure(fast, far_ahead_message(fast, name(fast), "the other nodes")))
 
 
 def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[Peers]:
-    """Yields, for each kind of measurement that several nodes have, the group of each run's typical value."""
+    """Yields a group of peers for each kind of measurement that several nodes have.
+
+    The group holds one typical value from each run.
+    """
 
     def host_of(one: Measured) -> frozenset[str]:
         return frozenset([runs[one.run].host or ""])
@@ -103,9 +106,10 @@ def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) ->
 
 
 def is_recheck(result: Result, site: Site, folders: Collection[str]) -> bool:
-    """True if all runs are from one of the site's nodes, and none of the given `folders` is named after a node.
+    """True if the user is checking a single node of the site again, so that the other nodes need not report.
 
-    A folder that is named after a node shows that the user passed the folder in which all nodes leave their runs.
+    All runs must come from that node. If one of `folders` is named after a node, the user has passed the results of the
+    whole site, and the answer is False.
     """
     hosts = {run.host for run in result.runs}
     if len(hosts) != 1 or not (host := hosts.pop()):
@@ -124,7 +128,7 @@ def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
     names = {title: {name for host in own for name in names_of_host(host)} for title, own in hosts.items()}
     for node in _nodes(site):
         if absent := [title for title in names if not is_among(node, names[title])]:
-            message = f"{site.name} expects a run from {node}, and there is none"
+            message = f"{site.name} expects a run from {node}, but there is none"
             failure = failed(Reason.MISSING, message, "node-reports")
             findings = tuple(replace(failure, id="site-nodes", rules=title) for title in absent)
             yield Result(findings, (RunInfo(f"no run of {node}", node),))

@@ -19,8 +19,9 @@ BUSY_PERCENT = 50
 
 
 def noise_limit(gpu: int | None, facts: Facts, *, one_link: bool) -> float:
-    """Returns the growth in KB that counts as background noise. The limit is lower if the ledger has only tiny
-    transfers.
+    """Returns the growth of an XGMI total, in KB, that counts as background noise.
+
+    The limit is lowered if the ledger has only very small transfers.
     """
     if expected_kb := [exchange.least for _, exchange in peer_traffic(facts, gpu, own_ledgers(facts)) or ()]:
         return min(NOISE_KB, (min(expected_kb) if one_link else sum(expected_kb)) // LEDGER_FACTOR)
@@ -53,11 +54,11 @@ def check_steady_growth(series: Sequence[Series], recording: Recording, stall_sh
             others = min((last for other, (_, last) in moving.items() if other != gpu), default=stop)
             end, what = max((others, "it did on any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
             if end - stop > max(stall_share * (end - start), POLLS * period):
-                message = f"{title(metric)} stopped growing {seconds(end - stop)} before {what}"
+                message = f"Expected {title(metric)} to keep growing, but it stopped growing {seconds(end - stop)} before {what}"
                 failures.append(
                     failed(Reason.FLAT, message, "grows-to-the-end", metric=metric, gpu=gpu, window=(stop, end))
                 )
-    yield from or_pass(failures, f"no total stops growing early on {counted(len(rising), 'GPU')}" if rising else None)
+    yield from or_pass(failures, f"No total stops growing early on {counted(len(rising), 'GPU')}" if rising else None)
 
 
 def check_pcie_total(series: Sequence[Series], recording: Recording, facts: Facts, stall_share: float) -> Findings:
@@ -67,24 +68,24 @@ def check_pcie_total(series: Sequence[Series], recording: Recording, facts: Fact
     """
     failures, growing = [], 0
     for total in (one for one in series if len(one.readings) > 1 and one.readings.any()):
-        seen = f"{title(total.metric)} stays at {number(total.readings[0])}"
+        name, level = title(total.metric), number(total.readings[0])
         where = {"metric": total.metric, "gpu": total.gpu}
         bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
         if stall := _stall(total, recording, stall_share):
-            seen = f"{title(total.metric)} stays flat for {seconds(stall[1] - stall[0])}, while the bandwidth changes"
-            failures.append(failed(Reason.FLAT, f"{seen}; it should grow", "follows-bandwidth", window=stall, **where))
+            message = f"Expected {name} to grow while the bandwidth changes, but it stays flat for {seconds(stall[1] - stall[0])}"
+            failures.append(failed(Reason.FLAT, message, "follows-bandwidth", window=stall, **where))
         elif np.ptp(total.readings):
             growing += 1
         elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
-            message = f"{seen}, while the bandwidth reaches {number(varying[0].max())}; it should grow"
+            message = f"Expected {name} to grow while the bandwidth reaches {number(varying[0].max())}, but it stays at {level}"
             failures.append(failed(Reason.FLAT, message, "follows-bandwidth", **where))
         elif kilobytes := pcie_kilobytes(facts, total.gpu):
-            message = f"{seen}, although the ledger has {number(kilobytes, 'KB')} of PCIe transfers"
+            message = f"Expected {name} to grow, because the ledger has {number(kilobytes, 'KB')} of PCIe transfers, but it stays at {level}"
             failures.append(warned(Reason.FLAT, message, "follows-ledger", **where))
         elif any(bandwidth.any() for bandwidth in bandwidths):
-            message = f"{seen}, while the bandwidth is above 0"
+            message = f"Expected {name} to grow while the bandwidth is above 0, but it stays at {level}"
             failures.append(warned(Reason.FLAT, message, "follows-bandwidth", **where))
-    yield from or_pass(failures, f"the PCIe total grows on {counted(growing, 'GPU')}" if growing else None)
+    yield from or_pass(failures, f"The PCIe total grows on {counted(growing, 'GPU')}" if growing else None)
 
 
 def _stall(total: Series, recording: Recording, share: float) -> tuple[int, int] | None:

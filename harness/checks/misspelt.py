@@ -13,16 +13,17 @@ from harness.text import listed
 
 
 def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence[Measured]) -> Findings:
-    """Yields a failure if a pattern and labels that select no measurement look misspelt.
+    """Yields a failure if a rule selects no measurement because its name pattern or a label looks misspelt.
 
-    A user's workload can write any name and label, so for those only a near miss of a known one counts.
+    A user's own workload can write any name or label. For such a workload, only a close match of a known name or label
+    counts as a misspelling.
     """
     known_names = dict.fromkeys([*BUILT_IN_LABELS, *(one.name for one in measurements)])
     names = [name for name in known_names if fnmatchcase(name, pattern)]
     if not names:
         if meant := near_miss(pattern, known_names):
-            hint = f'did you mean "{meant}"? If the name is right, put one of its letters in [ ]'
-            yield failed(Reason.MISSING, f"no measurement is named {pattern}", "name-spelt", hint=hint)
+            hint = f'did you mean "{meant}"? If the name is right, put one of its letters in square brackets to turn off this check'
+            yield failed(Reason.MISSING, f"No measurement is named {pattern}", "name-spelt", hint=hint)
         return
     named = [one for one in measurements if one.name in names]
     workloads = {labels.get("workload"), *(one.labels.get("workload") for one in named)}
@@ -33,10 +34,10 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
         values = {*listed_values, *(one.labels[key] for one in named if key in one.labels)}
         if key not in keys and (is_built_in or near_miss(key, keys)):
             hint = f"its labels are {', '.join(sorted(keys))}"
-            yield failed(Reason.MISSING, f'{pattern} has no label "{key}"', "label-spelt", hint=hint)
+            yield failed(Reason.MISSING, f'The measurement {pattern} has no label "{key}"', "label-spelt", hint=hint)
         elif value not in values and (near_miss(value, values) or (is_built_in and _cannot_be(key, value, values))):
             hint = f"the known values are {listed(sorted(values), 8)}"
-            yield failed(Reason.MISSING, f"no {pattern} has the label {key} = {value}", "label-spelt", hint=hint)
+            yield failed(Reason.MISSING, f"No measurement of {pattern} has the label {key} = {value}", "label-spelt", hint=hint)
 
 
 def _cannot_be(key: str, value: str, seen: Collection[str]) -> bool:

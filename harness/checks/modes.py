@@ -1,6 +1,4 @@
-"""Reports a user's checks that did not run, because they are for another launch mode or the run has
-no data for them.
-"""
+"""Reports a user's checks that did not run, because they are for another launch mode or the run lacks their data."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -16,9 +14,9 @@ from harness.text import listed
 
 
 def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
-    """Yields findings for a user's checks that are for other modes, unless another run of this invocation applies them.
+    """Yields a skip or a failure for a user's checks that apply only in other launch modes.
 
-    `asked_modes` are the values of `--mode`.
+    A check is not reported if another run of the same command applies it. `asked_modes` are the values of `--mode`.
     """
     own = [check for check in (*rules.checks, *rules.for_other_modes) if check.id in rules.written_in]
     for path, checks in grouped(own, lambda check: rules.written_in[check.id]).items():
@@ -34,7 +32,10 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
 
 
 def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
-    """Yields a skip for each user's check that had no data, if it checks measurements or `--no-skip` was given."""
+    """Yields a skip for each user's check that found no data to examine.
+
+    A check of measurements always gets this skip. Other checks get it only with `--no-skip`.
+    """
     is_for_other_launches = not facts.run.processes and (rules.mode == BASELINE or len(rules.preset.modes) > 1)
     if is_for_other_launches or len(unapplied) == len(rules.checks):  # if no check applied, the run already fails
         return
@@ -42,7 +43,7 @@ def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) 
         if check.id not in unapplied or check.id not in rules.written_in:
             continue
         if isinstance(check, MeasureCheck):
-            text = f"the check was not applied: {check.why_unjudged(facts.measurements)}"
+            text = f"The check was not applied. {check.why_unjudged(facts.measurements)}"
             yield replace(skipped(Reason.NOT_APPLICABLE, text), id=check.id)
         elif facts.options.no_skip and not getattr(check, "optional", False):
             wanted = f"a {check.format} file" if check.format and check.format not in facts.run.formats else "data"
@@ -51,8 +52,9 @@ def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) 
 
 
 def without_lone_baselines(launched: Sequence[RuleSet], results: Sequence[Result]) -> Iterator[Result]:
-    """Turns a passing baseline run (one with no profiler) into a skip if all other modes of its
-    rule set were skipped.
+    """Turns a passing baseline run into a skip if all other modes of its rule set were skipped.
+
+    A baseline runs without the profiler, so by itself it tests nothing.
     """
     by_name = grouped(zip(launched, results, strict=True), lambda pair: pair[0].name)
     for rules, result in zip(launched, results, strict=True):
@@ -70,7 +72,10 @@ def _is_launched(check: Check, preset: Preset) -> bool:
 
 
 def _is_worth_a_skip(check: Check, rules: RuleSet, asked_modes: Sequence[str]) -> bool:
-    """True if the check may be meant for this run, or if the rule set never makes the launch that it is for."""
+    """True if a check for another launch mode should be reported as skipped.
+
+    That is so if this run's mode is unknown, or if the rule set never launches in the check's mode.
+    """
     if rules.mode is None:
         return True
     has_launches = rules.preset.has_program or rules.preset.modes != Preset().modes
@@ -83,7 +88,7 @@ def _skip(check: Check, rules: RuleSet) -> Finding:
 
 
 def _this_run(rules: RuleSet) -> str:
-    return f"one in the mode {rules.mode}" if rules.mode else "output that does not record its mode"
+    return f"a run in the mode {rules.mode}" if rules.mode else "output that does not record its mode"
 
 
 def _hint(rules: RuleSet) -> str:

@@ -11,10 +11,10 @@ from harness.profiler.spans import Spans
 
 
 def children_of(name: str, recording: Recording) -> tuple[Mask, Mask]:
-    """Returns two masks: the spans whose parent has this name, and the kernels and copies whose call is not in the
-    file.
+    """Finds the spans whose parent is called `name`.
 
-    A kernel or a copy runs on no thread. It has two parents: its call, and the span that directly encloses that call.
+    Returns two masks: those spans, and the kernels and copies whose call is not in the file. A kernel or a copy has two
+    parents: its call, and the span that directly encloses that call.
     """
     spans = recording.spans
     work = recording.is_of_kind("kernel") | recording.is_of_kind("copy")

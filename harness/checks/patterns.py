@@ -1,6 +1,4 @@
-"""Adds a likely cause to a failure, such as swapped series or a wrong unit, by comparing with the
-run's other sources.
-"""
+"""Adds a likely cause to a failure, such as swapped series or a wrong unit, by looking at the run's other sources."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +17,7 @@ from harness.run.participants import NOISE_KB
 
 _UNIT_FACTORS = (1000, 1024, 1000**2, 1024**2)
 _UNIT_TOLERANCE = 0.05
-"""The relative tolerance for recognising a unit factor. A total in too large a unit is rounded on each link."""
+"""The relative tolerance for recognising a unit factor, such as 1,024. It allows for rounding on each link."""
 _TOLERANCE = 0.01
 
 
@@ -68,8 +66,9 @@ def _contradicts_driver(series: Sequence[Series], counted: int) -> bool:
 
 
 def _factor(value: float, reference: float) -> str | None:
-    """Describes the ratio of two values if it suggests a wrong unit or double counting. `{}` stands for the reference's
-    name.
+    """Describes the ratio of two values if it suggests a wrong unit or double counting. Otherwise returns None.
+
+    The result is a template such as `twice that of {}`, for the name of the reference.
     """
     if value <= 0 or reference <= 0:
         return None
@@ -83,9 +82,7 @@ def _factor(value: float, reference: float) -> str | None:
 
 
 def _misplaced(finding: Finding, recording: Recording, facts: Facts) -> str | None:
-    """Returns the cause if the driver's total appears under another GPU or direction, or if the
-    series copies another.
-    """
+    """Returns a likely cause if an XGMI total is recorded for the wrong GPU or direction, or duplicates another."""
     metric = finding.metric or ""
     before, after = driver_readings(facts.run, metric, finding.gpu, finding.peer) or (0, 0)
     totals = [one for name in XGMI_TOTALS for one in recording.metric(name) if one.growth > NOISE_KB]
@@ -103,9 +100,7 @@ def _misplaced(finding: Finding, recording: Recording, facts: Facts) -> str | No
 
 
 def _between_files(finding: Finding, recordings: Sequence[Recording]) -> str | None:
-    """Returns the cause if a series that differs between two files appears in one under another name or at another
-    scale.
-    """
+    """Returns a likely cause for a series that differs between two files: it is swapped with another, or is scaled."""
     for first, second in permutations(recordings, 2):
         own, other = (_series_of(finding, recording) for recording in (first, second))
         if not (own and other) or _same_values(own, other):
@@ -133,10 +128,7 @@ def _ends(series: Series) -> tuple[float, float]:
 
 
 def _same_values(one: Series, other: Series) -> bool:
-    """True if two series have equal values at their common sample times.
-
-    The first or last sample may be in only one.
-    """
+    """True if two series have equal values at the sample times that they share."""
     if one.extremes[0] > other.extremes[1] or other.extremes[0] > one.extremes[1]:
         return False
     if np.array_equal(one.values, other.values):

@@ -12,12 +12,17 @@ from harness.run.measurements import ratings
 from harness.run.record import Gpu
 
 FAR_BEHIND = 0.25
-"""A measurement at or under this fraction of another is far behind it. Healthy hardware of one kind differs less."""
+"""A measurement at or under this fraction of another is far behind it. Healthy GPUs of one model differ less."""
 
 _SHARE_OF_A_HEALTHY_GROUP = 0.6
-"""The strictest ratio that is required relative to the best peer, which lies well above most peers in noisy data."""
+"""The highest fraction of the best peer's value that is ever required.
+
+In noisy data the best peer lies well above the others, so a stricter limit would fail healthy hardware.
+"""
 _SHARE_OF_THE_BEST_ROUTES = 0.2
-"""Replaces that ratio for links that differ by design. Four links join the dies of an MI250, but one joins two cards.
+"""The highest fraction of the best peer's value that is required of links whose speeds differ by design.
+
+For example, four links join the two dies of an MI250, but only one link joins two cards.
 """
 _RATING_SLACK = 1.1
 
@@ -44,8 +49,10 @@ def cards_of(one: Measured) -> frozenset[str]:
 
 
 class Peers:
-    """A group of measurements of one kind. The best are left out of the reference if they all share one GPU, link or
-    node.
+    """A group of comparable measurements, such as the bandwidths of all XGMI links.
+
+    If the best measurements all involve the same GPU, link or node, they may be outliers, and are left out of the
+    reference value.
     """
 
     def __init__(self, alike: Sequence[Measured], gpus: Sequence[Gpu] = (), owners: Owners = cards_of) -> None:
@@ -57,8 +64,10 @@ class Peers:
         return measures.healthy_value_of(self._ranked[self._ahead :])
 
     def comparisons(self, least: float) -> Iterator[Comparison]:
-        """Compares each measurement with the upper quartile of the others, or with the best of them if it is far below
-        that.
+        """Yields a comparison of each measurement with a reference value.
+
+        The reference is the upper quartile of the other measurements. It is the best of them instead if the measurement
+        is close to the upper quartile but far below the best. `least` is the lowest ratio that the rule allows.
         """
         differ_by_design = self._ranked[0].labels.get("link") == "other"
         of_the_best = min(least, _SHARE_OF_THE_BEST_ROUTES if differ_by_design else _SHARE_OF_A_HEALTHY_GROUP)
@@ -71,8 +80,9 @@ class Peers:
             yield Comparison(one, best if is_behind_the_best else usual, len(self._ranked) - 1)
 
     def far_ahead(self) -> Comparison | None:
-        """Returns the best measurement if it is so far ahead that either it is wrong or all others are slow, or else
-        None.
+        """Returns a comparison of the best measurement if it is far ahead of the rest, and otherwise None.
+
+        Either such a measurement is wrong, or all the others are slow.
         """
         best, runner_up = self._ranked[0], self._ranked[self._ahead]
         if 0 < measures.fraction_of(runner_up, best.value) <= FAR_BEHIND:
@@ -122,8 +132,9 @@ def _is_the_only_healthy_link(best: Measured, runner_up: Measured, gpus: Sequenc
 
 
 def _rated_limit(slow: Measured, fast: Measured, gpus: Sequence[Gpu]) -> float:
-    """Returns the fast link's speed limit: its first rating that the slow measurement does not exceed, or 0 if there is
-    none.
+    """Returns the rated speed of the fast link, plus a margin, or 0 if it is unknown.
+
+    A link may have several possible ratings. The first that the slow measurement does not exceed is used.
     """
     limits = (rating * _RATING_SLACK for rating in ratings(fast, gpus))
     return next((limit for limit in limits if slow.value <= limit), 0)

@@ -32,9 +32,7 @@ class Policy(Struct, frozen=True):
         return [self._escalated(finding) for finding in findings]
 
     def apply_to_one(self, finding: Finding, host: str | None) -> Finding:
-        """Applies the options and the site's known failures to a single finding, such as one from a
-        comparison of runs.
-        """
+        """Applies the options and the site's known failures to one finding, such as a finding from comparing runs."""
         if self.site:
             finding = with_known_failures(self.site, finding, host, self._rule_set(finding.rules))
         return self._escalated(finding)

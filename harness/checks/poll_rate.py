@@ -25,7 +25,7 @@ MAX_HIDDEN_POLL_NS = 30e6
 """The longest extra time that polling the last GPU can plausibly take. The timestamps do not show that time."""
 MAX_MEAN_FACTOR = 1.6
 PAUSE_POLLS = 10
-"""An interval of more than this many polls is a gap or a pause, and is left out when the rate is estimated."""
+"""An interval longer than this many sampling periods is a pause, and is ignored when the rate is estimated."""
 MIN_SILENCE_NS = 500e6
 _DURATIONS = ("PROCESS_SAMPLING_DURATION", "SAMPLING_DURATION")
 
@@ -39,7 +39,7 @@ def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> F
     if stopped := _stop_early(polls, recording, facts):
         yield stopped
         return
-    # If the run records no frequency, the rule set's is more likely than the profiler's default.
+    # If the run does not record its frequency, assume the rule set's frequency rather than the profiler's default.
     is_recorded = facts.setting("PROCESS_SAMPLING_FREQ") or facts.setting("SAMPLING_FREQ")
     assumed = None if is_recorded else hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ"))
     known = None if assumed else sampling_of(facts.run).poll_hertz
@@ -48,7 +48,7 @@ def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> F
     finding = _too_fast(polls, frequency) or _too_slow(polls, frequency, max_poll_ns)
     if not finding:
         times = max(polls.values(), key=len)
-        yield passed(f"{counted(len(times), 'poll')} at {_rate(times):.0f} Hz fit the setting of {frequency:g} Hz")
+        yield passed(f"The file has {counted(len(times), 'poll')} at {_rate(times):.0f} Hz, which fits the setting of {frequency:g} Hz")
     elif known:
         yield finding
     else:
@@ -78,8 +78,8 @@ def _stop_early(polls: _Polls, recording: Recording, facts: Facts) -> Finding | 
     for gpu, times in polls.items():
         polled, silence = int(times[-1] - times[0]), last_call - int(times[-1])
         if gpu is not None and silence > max(MIN_SILENCE_NS, polled / 2, 2 * PAUSE_POLLS * polled / len(times)):
-            found = f"but they stop after {duration(polled)}, which is {duration(silence)} before it"
-            message, window = f"Expected samples until the last HIP call, {found}", (int(times[-1]), last_call)
+            message = f"Expected samples until the last HIP call, but they stop after {duration(polled)}, which is {duration(silence)} before that call"
+            window = int(times[-1]), last_call
             if sampling.is_known:
                 return failed(Reason.GAP, message, "polls-until-the-end", gpu=gpu, window=window)
             hint = "either sampling stopped, or ROCPROFSYS_PROCESS_SAMPLING_DURATION was set"
@@ -96,7 +96,7 @@ def _too_fast(polls: _Polls, frequency: float) -> Finding | None:
     times = max(polls.values(), key=_rate)
     if 1000 / _rate(times) >= (1 - PERIOD_MARGIN) * whole_milliseconds:
         return None
-    message = f"expected polls at no more than {frequency:g} Hz, found {len(times):,} at {_rate(times):.1f} Hz"
+    message = f"Expected polls at no more than {frequency:g} Hz, found {len(times):,} at {_rate(times):.1f} Hz"
     return failed(Reason.OUT_OF_RANGE, message, "polls-not-faster", window=(int(times[0]), int(times[-1])))
 
 
@@ -106,10 +106,8 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
     first, last = (gpus[0], gpus[-1]) if gpus else (polls[None], polls[None])
     waits, cost = _waits(first, last), _visible_cost(first, last, len(gpus))
     sleep = percentile(waits, SHORTEST_PERCENTILE) - cost / max(len(gpus), 1) if len(waits) else period
-    expected = f"expected polls at {frequency:g} Hz"
     if sleep > (1 + PERIOD_MARGIN) * period + max_poll_ns:
-        found = f"{expected}, found {_rate(first):.1f} Hz: even the shortest waits between polls last {duration(sleep)}"
-        message = f"{found}, for a period of {duration(period)}"
+        message = f"Expected polls at {frequency:g} Hz, found {_rate(first):.1f} Hz. The period should be {duration(period)}, but even the shortest waits between polls last {duration(sleep)}"
         window = int(first[0]), int(first[-1])
         shows_cost = cost > 0 and None not in polls
         if shows_cost and sleep - period > max(MAX_HIDDEN_POLL_NS, max_poll_ns, period / 4):
@@ -119,21 +117,22 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
                 "polls-not-slower",
                 window=window,
             )
-        hint = 'either the period is wrong, or each poll takes that much longer; "max_poll_ms" allows for slow polls'
+        hint = 'either the period is wrong, or each poll is slow; raise "max_poll_ms" to allow slow polls'
         return warned(Reason.OUT_OF_RANGE, message, "polls-not-slower", window=window, hint=hint)
     cycle = period + cost + max_poll_ns
     for gpu, times in polls.items():
         steps = np.diff(times)
         if len(usual := steps[steps < PAUSE_POLLS * cycle]) and usual.mean() > MAX_MEAN_FACTOR * cycle:
-            message = f"{expected}, found {1e9 / usual.mean():.1f} Hz" + (" for the CPUs" if gpu is None else "")
+            message = f"Expected polls at {frequency:g} Hz, found {1e9 / usual.mean():.1f} Hz" + (" for the CPUs" if gpu is None else "")
             hint = "either polls were lost, or the machine was very busy"
             return warned(Reason.GAP, message, "polls-not-lost", gpu=gpu, hint=hint)
     return None
 
 
 def _waits(earlier: Ints, later: Ints) -> Ints:
-    """Returns the time from each poll's last timestamp (in `later`) to the next poll's first
-    timestamp (in `earlier`).
+    """Returns the idle time between each poll and the next.
+
+    `earlier` holds the sample times of the GPU that is polled first, and `later` those of the GPU that is polled last.
     """
     following = np.searchsorted(earlier, later, side="right")
     has_next = (following > 0) & (following < len(earlier))

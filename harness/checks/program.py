@@ -24,16 +24,16 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
             seconds = max_child_share * outline.seconds
             if recorded_nothing and _left_the_work(program, children, seconds, must_have_started):
                 name, worker = PurePath(program).name, names_of(children, facts.run, program)
-                message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
+                message = f"Expected a recording of {worker}, which did the work, but only {name}, which started it, was recorded"
                 hint = wrappers.how_to_launch(program)
                 yield failed(Reason.MISSING, message, "worker-recorded", hint=hint, artifact=outline.file)
                 return
     if unrecorded:
-        message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {names_of(unrecorded, facts.run, '')}"
+        message = f"Expected a recording of each process, but {counted(len(unrecorded), 'child process')} went unrecorded: {names_of(unrecorded, facts.run, '')}"
         yield failed(Reason.MISSING, message, "child-recorded")
     else:
         names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
-        yield passed(f"the profiler recorded {listed(names)}")
+        yield passed(f"The profiler recorded {listed(names)}")
 
 
 def _left_the_work(program: str, children: list[Child], seconds: float, must_have_started: bool) -> bool:

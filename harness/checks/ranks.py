@@ -1,6 +1,4 @@
-"""Checks that all processes of a launch wrote the same kinds of files, and that each file has its
-own process's name.
-"""
+"""Checks that all processes of a launch wrote the same kinds of files, and that no file names are mixed up."""
 
 import re
 from collections import Counter
@@ -19,14 +17,16 @@ _OF_EVERY_PROCESS = re.compile(
     r"(?<!sampling_)(wall_clock|trip_count|(thread_|process_)?cpu_(clock|util)|(user|system)_clock|(peak|page)_rss)"
     r"(?=(-\d+)?\.json$)"
 )
-"""Matches the profiles that every process writes, since they measure the whole program. A sampled profile may be
-absent.
+"""Matches the names of the timemory profiles that every process writes.
+
+These profiles measure the whole program. A profile of samples is not matched, because a process may have no samples.
 """
 
 
 def lost_ledgers(facts: Facts) -> Findings:
-    """Yields a failure if a process lacks a ledger. Each needs one if any rank wrote one, or if the workload is built
-    in.
+    """Yields a failure if a process has no ledger although it should.
+
+    Every process needs a ledger if the workload is built in, or if any other rank wrote a ledger.
     """
     run = facts.run
     ledgers = {(ledger.host, ledger.pid): ledger for ledger in run.main_ledgers}.values()
@@ -39,21 +39,21 @@ def lost_ledgers(facts: Facts) -> Findings:
     expected = (run.record and run.record.ranks) or (max(named, max(ranks) + 1) if ranks else 0)
     if ledgers and len(ledgers) < expected:
         absent = [rank for rank in range(min(expected, len(ranks) + 9)) if rank not in ranks]
-        which = f": there is none from rank {listed(absent, 8)}" if ranks else ""
-        message = f"expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}"
+        which = f". There is none from rank {listed(absent, 8)}" if ranks else ""
+        message = f"Expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}"
         yield failed(Reason.MISSING, message, "ledger-per-rank")
     elif ours and len(run.ledgers) < (found := run.process_count):
-        seen = f"found {counted(len(run.main_ledgers), 'ledger')} from {ours}"
-        message = f"{seen}; expected one from each of {counted(found, 'process')}"
+        message = f"Expected a ledger from each of {counted(found, 'process')} of {ours}, found {len(run.main_ledgers):,}"
         yield failed(Reason.MISSING, message, "ledger-per-process")
     elif lacking := _without_a_ledger(facts):
-        message = f"expected a ledger from each process of the same program, found none for {listed(lacking)}"
+        message = f"Expected a ledger from each process of the same program, found none for {listed(lacking)}"
         yield failed(Reason.MISSING, message, "ledger-per-process")
 
 
 def _without_a_ledger(facts: Facts) -> list[str]:
-    """Returns the files of processes that used a GPU and have no ledger, although another process of their program has
-    one.
+    """Returns the files of the processes that should have a ledger but have none.
+
+    A process should have a ledger if it made HIP calls and another process of the same program wrote a ledger.
     """
     pids = {ledger.pid for ledger in facts.run.ledgers}
     programs = {name for outline in facts.outlines for pid, name in outline.programs.items() if pid in pids and name}
@@ -81,9 +81,8 @@ def lost_profiles(run: Run) -> Findings:
                 continue
             if sum(map(_call_trees, files)) < processes.total():
                 where = "" if folder == run.folder else f" in {run.name_of(folder)}"
-                wanted = f"expected a {kind} profile from each of {counted(processes.total(), 'process')}"
-                seen = listed(one.path.name for one in own) or "none"
-                message = f"{wanted}, found {'only ' if own else ''}{seen}{where}"
+                found = f"only {listed(one.path.name for one in own)}" if own else "none"
+                message = f"Expected a {kind} profile from each of {counted(processes.total(), 'process')}, found {found}{where}"
                 yield failed(Reason.MISSING, message, "profile-per-process")
 
 
@@ -93,9 +92,10 @@ def _call_trees(profile: Artifact) -> int:
 
 
 def swapped_names(facts: Facts) -> Findings:
-    """Yields a failure for a file whose expected process is in another file of the same format.
+    """Yields a failure if two files of the same format seem to have each other's names.
 
-    A different process id alone is not enough, since the trace of a forked child has its parent's process id.
+    An unexpected process id is not enough, because the trace of a forked child has its parent's id. The expected
+    process must also be found in another file.
     """
     run = facts.run
     yield from _swapped_ledgers(run)
@@ -111,8 +111,10 @@ def swapped_names(facts: Facts) -> Findings:
     partners = {one: [other for other in process if other != one] for process in run.processes for one in process}
 
     def expected_pids(file: Artifact, has_ranks: bool) -> set[int]:
-        """Returns the process ids that a file should have: from its name, or else from the ledgers, the log or a
-        sibling file.
+        """Returns the process ids that a file should contain.
+
+        They come from the file's name if possible, and otherwise from the ledgers, the log or another file of the same
+        process.
         """
         rank = rank_of(file) if has_ranks else None
         if file.number is not None and file.number != rank:
@@ -129,8 +131,7 @@ def swapped_names(facts: Facts) -> Findings:
             expected, found = expected_pids(file, has_ranks), recorded[file.path]
             elsewhere = (path for pid in expected for path in holders.get((format, pid), ()))
             if not expected & found and (other := next(elsewhere, None)):
-                seen = f"expected process {listed(sorted(expected))}, found process {listed(sorted(found))}"
-                message = f"{seen}; the expected process is in {run.name_of(other)}, so the file names are mixed up"
+                message = f"Expected process {listed(sorted(expected))}, found process {listed(sorted(found))}. The expected process is in {run.name_of(other)}, so the file names are mixed up"
                 yield failed(Reason.MISMATCH, message, "file-name", artifact=run.name_of(file.path))
                 return
 
@@ -140,6 +141,6 @@ def _swapped_ledgers(run: Run) -> Findings:
     proper = set(names.values())
     for path, name in names.items():
         if path.name != name and path.name in proper:
-            message = f"expected the ledger of the process in the file's name, found the one that belongs in {name}"
+            message = f"Expected the ledger of the process that the file is named after, found the ledger that belongs in {name}"
             yield failed(Reason.MISMATCH, message, "ledger-name", artifact=run.name_of(path))
             return

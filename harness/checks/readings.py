@@ -40,8 +40,8 @@ class Expectation(Check, frozen=True, kw_only=True):
     max: float | None = None
     """For `between`: the highest allowed reading, in the metric's unit."""
     max_rate: Annotated[float | None, about(exclusiveMinimum=0)] = None
-    """For `between`: the fastest allowed growth, in the metric's unit per second. It is a step's increase divided by
-    its duration, which counts as at least 0.1 s. With 1000, a step of 0.5 s may add up to 500.
+    """For `between`: the fastest allowed growth, in the metric's unit per second. The growth is measured between
+    consecutive samples, over at least 0.1 s. With 1000, two samples 0.5 s apart may differ by up to 500.
     """
     min_samples: Positive = 1
     """The minimum number of samples in each series."""
@@ -54,8 +54,9 @@ def judge(rule: Expectation, series: Sequence[Series]) -> Findings:
 
 
 def never_supported(series: Sequence[Series]) -> str | None:
-    """Returns the placeholder value if every sample is 0 or "not supported", or None. Zeros are valid for a metric that
-    may idle.
+    """Returns the placeholder value, as text, if every sample is 0 or "not supported". Otherwise returns None.
+
+    A metric that is 0 on an idle GPU, such as its load, may validly be 0 throughout.
     """
     if not all((one.unsupported | (one.values == 0)).all() for one in series):
         return None
@@ -71,9 +72,9 @@ def summary(rule: Expectation, series: Sequence[Series]) -> str:
     gpus = {one.gpu for one in series}
     where = "" if gpus == {None} else f" on {counted(len(gpus), 'GPU')}"
     if rule.expect == "present":
-        return f"{names}: found at least {counted(min(len(one.values) for one in series), 'sample')}{where}"
+        return f"Found at least {counted(min(len(one.values) for one in series), 'sample')} of {names}{where}"
     if rule.expect == "never-decreases":
-        return f"{names}: found {len(series)} series{where}, and none decreases"
+        return f"Found {len(series)} series of {names}{where}, and none decreases"
     if rule.expect == "grows":
         totals = [sum(one.growth for one in series if one.gpu == gpu) for gpu in gpus]
         return f"{names} grew by {_span(min(totals), max(totals), unit)}{where}"
@@ -98,12 +99,15 @@ def _reading(value: float, unit: str) -> str:
     return number(*in_common_unit(value, unit))
 
 
-def worst_outside(series: Series, bad: Mask, bounds: Bounds) -> str:
-    """Describes the reading that is furthest outside the bounds. Its time is relative to the first sample."""
+def out_of_range_message(name: str, series: Series, bad: Mask, bounds: Bounds) -> str:
+    """Returns a message about the reading that is furthest outside the bounds.
+
+    The message gives that reading's time relative to the first sample.
+    """
     row = int(np.where(bad, bounds.excess(series.values), -np.inf).argmax())
-    seen = f"reads {_reading(series.values[row], series.unit)} {moment(int(series.times[row] - series.times[0]))}"
+    found = f"{_reading(series.values[row], series.unit)} {moment(int(series.times[row] - series.times[0]))}"
     ends = (None if end is None else in_common_unit(end, series.unit)[0] for end in (bounds.min, bounds.max))
-    return f"{seen}; expected {Bounds(*ends)}. It is out of range {_in_samples(series, bad)}"
+    return f"Expected {name} to read {Bounds(*ends)}, found {found}. It is out of range {_in_samples(series, bad)}"
 
 
 def _name(series: Series) -> str:
@@ -112,7 +116,7 @@ def _name(series: Series) -> str:
 
 def _at(series: Series, bad: Mask, reason: Reason, message: str, invariant: str) -> Finding:
     first, last = series.times[bad][[0, -1]].tolist()
-    return failed(reason, f"{_name(series)} {message}", invariant, link=series.link, window=(first, last))
+    return failed(reason, message, invariant, link=series.link, window=(first, last))
 
 
 def _in_samples(series: Series, bad: Mask) -> str:
@@ -126,14 +130,13 @@ def _unusable(rule: Expectation, series: Sequence[Series]) -> Finding | None:
             continue
         if one.unsupported.any():
             value = number(one.values[one.unsupported][0])
-            message = f'reads {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
+            message = f'Expected real readings of {_name(one)}, found {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
             return _at(one, one.unsupported, Reason.SENTINEL, message, "supported")
         if (blank := ~np.isfinite(one.values)).any():
             reason = Reason.OUT_OF_RANGE if rule.expect == "between" else Reason.SENTINEL
-            return _at(
-                one, blank, reason, f"is NULL, NaN or infinite {_in_samples(one, blank)}; expected a number", "finite"
-            )
-        message = f"{_name(one)} has {counted(len(one.values), 'sample')}; expected at least {needed:,}"
+            message = f"Expected {_name(one)} to be a number, but it is NULL, NaN or infinite {_in_samples(one, blank)}"
+            return _at(one, blank, reason, message, "finite")
+        message = f"Expected at least {counted(needed, 'sample')} of {_name(one)}, found {len(one.values):,}"
         return failed(Reason.NO_SAMPLES, message, "enough-samples", link=one.link)
     return None
 
@@ -143,13 +146,14 @@ def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     for one in series:
         if one.extremes[0] < low or one.extremes[1] > high:
             bad = (one.values < low) | (one.values > high)
-            return _at(one, bad, Reason.OUT_OF_RANGE, worst_outside(one, bad, Bounds(rule.min, rule.max)), "between")
+            message = out_of_range_message(_name(one), one, bad, Bounds(rule.min, rule.max))
+            return _at(one, bad, Reason.OUT_OF_RANGE, message, "between")
         if rule.max_rate and one.extreme_steps[1] > rule.max_rate * STALE_SECONDS:
             rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, STALE_SECONDS)
             if (bad := rates > rule.max_rate).any():
-                seen = f"jumps by {number(np.diff(one.values)[bad].max(), one.unit)} between two samples"
-                expected = f"expected at most {number(rule.max_rate, one.unit)} a second"
-                return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, f"{seen}; {expected}", "growth-rate")
+                limit, jump = number(rule.max_rate, one.unit), number(np.diff(one.values)[bad].max(), one.unit)
+                message = f"Expected {_name(one)} to grow by at most {limit} a second, but it jumps by {jump} between two samples"
+                return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, message, "growth-rate")
     return None
 
 
@@ -158,13 +162,9 @@ def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | N
         if one.extreme_steps[0] < 0:
             falls, at = np.diff(one.values) < 0, int(np.diff(one.values).argmin())
             when = moment(int(one.times[at + 1] - one.times[0]))
-            seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
-            failure = _at(
-                one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls", "never-decreases"
-            )
-            return replace(
-                failure, hint="a GPU reset can cause this, or a link that dropped out and renumbered the others"
-            )
+            message = f"Expected {_name(one)} never to decrease, but it fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
+            hint = "a GPU reset can cause this, and so can a link that goes down and changes the numbers of the other links"
+            return replace(_at(one, _both_ends(falls), Reason.DECREASING, message, "never-decreases"), hint=hint)
     return None
 
 
@@ -174,7 +174,7 @@ def _both_ends(steps: Mask) -> Mask:
 
 
 def _grows(rule: Expectation, series: Sequence[Series]) -> Finding | None:
-    """Checks that the series grow in total. One unused link is normal on a GPU whose other links carry traffic."""
+    """Checks that the sum of the series grows. A single flat link is normal if the GPU's other links carry traffic."""
     if fall := _never_decreases(rule, series):
         return fall
     first, growth = series[0], sum(one.growth for one in series)
@@ -182,22 +182,23 @@ def _grows(rule: Expectation, series: Sequence[Series]) -> Finding | None:
         return None
     name = _name(first) if len(series) == 1 else title(first.metric)
     if growth:
-        seen = f"{name} grew by {number(growth, first.unit)}; it should grow by at least {number(rule.min or 0)}"
+        message = f"Expected {name} to grow by at least {number(rule.min or 0, first.unit)}, but it grew by {number(growth, first.unit)}"
     elif {one.values[0] for one in series} - {0} == {2**16 - 1}:
-        return failed(Reason.SENTINEL, f'{name} reads 65,535, which means "not supported", throughout', "supported")
+        message = f'Expected real readings of {name}, found 65,535, which means "not supported", in every sample'
+        return failed(Reason.SENTINEL, message, "supported")
     else:
         links = f" on all {len(series)} links" if len(series) > 1 else ""
-        level = number(sum(one.values[0] for one in series), first.unit) + (" in all" if links else "")
-        seen = f"{name} stayed flat{links}, at {level}, over {counted(len(first.values), 'sample')}; it should grow"
+        level = number(sum(one.values[0] for one in series), first.unit) + (" in total" if links else "")
+        message = f"Expected {name} to grow, but it stayed flat{links}, at {level}, over {counted(len(first.values), 'sample')}"
     link = first.link if len(series) == 1 else None
-    return failed(Reason.FLAT, seen, "grows", link=link, window=(int(first.times[0]), int(first.times[-1])))
+    return failed(Reason.FLAT, message, "grows", link=link, window=(int(first.times[0]), int(first.times[-1])))
 
 
 def _reaches(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     best = max(series, key=lambda one: one.values.max())
     if (peak := best.values.max()) >= (rule.min or 0):
         return None
-    message = f"peaks at {_reading(peak, best.unit)}; it should reach {_reading(rule.min or 0, best.unit)}"
+    message = f"Expected {_name(best)} to reach {_reading(rule.min or 0, best.unit)}, but it peaks at {_reading(peak, best.unit)}"
     return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message, "reaches")
 
 
@@ -205,8 +206,8 @@ def _rises(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     best = max(series, key=lambda one: np.ptp(one.values))
     if np.ptp(best.values) >= (rule.min or 0):
         return None
-    seen = f"stays within {_span(best.values.min(), best.values.max(), best.unit)}"
-    message = f"{seen}; it should vary by at least {_reading(rule.min or 0, best.unit)}"
+    found = _span(best.values.min(), best.values.max(), best.unit)
+    message = f"Expected {_name(best)} to vary by at least {_reading(rule.min or 0, best.unit)}, but it stays within {found}"
     return _at(best, ~best.unsupported, Reason.FLAT, message, "rises")
 
 

@@ -54,7 +54,7 @@ def check_run(
 ) -> Result:
     lacks = dict(policy.lacks)
     if aborted := aborted_format(Facts(run, Preset(), policy.options, lacks)):
-        run, lacks[aborted] = run.without(aborted), "the profiler aborted as it wrote that file"
+        run, lacks[aborted] = run.without(aborted), "the profiler aborted while it was writing the file"
     all_facts = [Facts(run, rules.preset, policy.options, lacks) for rules in rule_sets]
     early = _early_answers(rule_sets, all_facts)
     to_apply = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
@@ -95,8 +95,9 @@ def check_run(
 def _check_other_files(
     run: Run, to_apply: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
 ) -> list[list[engine.Partial]]:
-    """Checks the run's report files. They and other collectors' files add to `evidence` only the data that no process
-    has.
+    """Checks the run's report files, such as timemory profiles.
+
+    It also adds these files, and the files of other collectors, to `evidence` if no trace or database has that data.
     """
     by_file = []
     for report in (artifact.read() for artifact in run.reports):

@@ -46,8 +46,9 @@ class SamplingLimits(Expectation, frozen=True, kw_only=True):
 class _Expected(Struct, frozen=True):
     run: tuple[int, int]
     work: tuple[int, int]
-    """The time from the end of the first HIP call to the start of the last. Sampling may start only once HIP has
-    started.
+    """The interval from the end of the first HIP call to the start of the last.
+
+    The profiler may not begin to sample until HIP has been initialised.
     """
     frequency: float | None
     frequency_is_known: bool
@@ -63,19 +64,21 @@ def check_sampling(limits: SamplingLimits, series: Sequence[Series], recording: 
         for gpu in sorted(set(facts.participants.gpus) - facts.participants.unlinked - gpus):
             failures[gpu] = never_sampled(gpu, Reason.NO_SAMPLES)
     for one in _with_distinct_times(sampled):
-        if one.gpu not in failures and (failure := _failure_of(limits, one, expected)):
-            alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
-            what = f"sampling of {title(one.metric)}" if alone else "sampling"
-            message = f"{what} {failure.text}"
-            failures[one.gpu] = replace(failure, text=message, metric=one.metric, gpu=one.gpu, link=one.link)
+        if one.gpu in failures:
+            continue
+        only_this_metric = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
+        what = f"sampling of {title(one.metric)}" if only_this_metric else "sampling"
+        if failure := _failure_of(limits, one, expected, what):
+            failures[one.gpu] = replace(failure, metric=one.metric, gpu=one.gpu, link=one.link)
     fewest = min(sampled, key=lambda one: len(one.times))
-    success = f"found {counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, with no gap"
+    success = f"Found {counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, with no gap"
     yield from or_pass(failures.values(), success)
 
 
 def _with_distinct_times(series: Sequence[Series]) -> Iterator[Series]:
-    """Yields the series whose sample times differ from the previous series of their GPU. One poll reads all of a GPU's
-    metrics.
+    """Yields the series, but skips each one that has the same sample times as the previous series of its GPU.
+
+    One poll reads all of a GPU's metrics, so most series have the same times and need only one check.
     """
     latest: dict[int | None, Series] = {}
     for one in series:
@@ -85,7 +88,7 @@ def _with_distinct_times(series: Sequence[Series]) -> Iterator[Series]:
 
 
 def never_sampled(gpu: int, reason: Reason) -> Finding:
-    return failed(reason, "the GPU was used, but has no sample of any metric", "used-gpu-sampled", gpu=gpu)
+    return failed(reason, "Expected samples of each GPU that was used, but this GPU has no sample of any metric", "used-gpu-sampled", gpu=gpu)
 
 
 def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:
@@ -104,10 +107,11 @@ def _rate(series: Series) -> float:
     return (len(series.times) - 1) * 1e9 / max(int(series.times[-1] - series.times[0]), 1)
 
 
-def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> Finding | None:
+def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected, what: str) -> Finding | None:
+    """Returns the first fault in a series' sample times, or None. `what` is the subject of the message."""
     times = series.times
     if len(times) < 2:
-        message = f"gave {counted(len(times), 'sample')}; expected samples throughout the run"
+        message = f"Expected samples throughout the run, but {what} gave {counted(len(times), 'sample')}"
         return failed(Reason.NO_SAMPLES, message, "enough-samples")
     steps = times[1:] - times[:-1]
     ordered = np.sort(steps)
@@ -115,26 +119,26 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
     (start, end), first, last = expected.run, int(times[0]), int(times[-1])
     long_for_the_run = min(limits.max_gap_share * (end - start), limits.max_gap_seconds * 1e9)
     allowed = max(limits.max_gap_polls * period, long_for_the_run)
-    cadence = f"of a {seconds(end - start)} run; expected a sample about every {seconds(period)}"
+    expectation, length = f"Expected a sample about every {seconds(period)}", seconds(end - start)
     if end - last > allowed and expected.work[1] - last > 2 * period:
         hint = "a fork, a driver error or ROCPROFSYS_PROCESS_SAMPLING_DURATION can stop the sampler"
-        message = f"stopped {seconds(end - last)} before the end {cadence}"
+        message = f"{expectation}, but {what} stopped {seconds(end - last)} before the end of a {length} run"
         return failed(Reason.GAP, message, "sampled-to-end", window=(last, end), hint=hint)
     if first - start > allowed and first - expected.work[0] > 2 * period:
-        message = f"started {seconds(first - start)} after the start {cadence}"
+        message = f"{expectation}, but {what} started {seconds(first - start)} after the start of a {length} run"
         return failed(Reason.GAP, message, "sampled-from-start", window=(start, first))
     if ordered[-1] > allowed:
         at = int(steps.argmax())
         window = int(times[at]), int(times[at + 1])
-        return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", "no-gap", window=window)
+        message = f"{expectation}, but {what} paused for {seconds(steps[at])} of a {length} run"
+        return failed(Reason.GAP, message, "no-gap", window=window)
     pauses = steps[steps > SHORT_PAUSE_POLLS * period]
     if pauses.sum() > max(allowed, limits.max_paused_share * (last - first)):
-        message = f"paused {len(pauses)} times, for {seconds(pauses.sum())} {cadence}"
+        message = f"{expectation}, but {what} paused {len(pauses)} times, for {seconds(pauses.sum())} of a {length} run"
         return failed(Reason.GAP, message, "few-pauses", window=(first, last))
     if expected.frequency and _rate(series) < limits.min_rate_share * min(expected.frequency, 100):
-        # If the frequency was not recorded, the file may just have been made with another than the rule set's.
+        # If the run does not record its frequency, it may simply have used a different one from the rule set's.
         report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned
-        seen = f"ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
-        message = f"{seen}; expected about {expected.frequency:g} Hz"
+        message = f"Expected samples at about {expected.frequency:g} Hz, but {what} ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
         return report(Reason.GAP, message, "sampling-rate", window=(first, last))
     return None

@@ -1,5 +1,6 @@
-"""Narrows a result to the checks that `--check` names. All checks still run, so their findings do not depend on the
-flag.
+"""Narrows a result to the checks that `--check` names.
+
+All checks still run, so their findings do not depend on the flag.
 """
 
 from collections.abc import Iterable, Sequence
@@ -36,8 +37,9 @@ def require_matches(rule_sets: Sequence[RuleSet], patterns: Iterable[str]) -> No
 
 
 def narrowed(findings: Sequence[Finding], rules: RuleSet, run: RunInfo, policy: Policy) -> list[Finding]:
-    """Returns the findings of one rule set on one run that `--check` selects. A selected check with no finding gets a
-    skip.
+    """Returns the findings of one rule set on one run that `--check` selects.
+
+    A selected check with no finding gets a skip.
     """
     checks = selected(rules, policy.options.check)
     ids = {check.id for check in checks}

@@ -51,13 +51,15 @@ class Selector(Struct, frozen=True):
     whole_names: Annotated[bool, INTERNAL] = False
     """If true, a kernel matches only by its full name, as in upstream's validator."""
 
+    @property
+    def noun(self) -> str:
+        return _NOUNS[self.kind]
+
     def takes(self, name: str) -> bool:
         return self.name in (None, name) and self._takes_part(name)
 
     def takes_kernel(self, name: str) -> bool:
-        """True if the selector matches the kernel's plain name, which has no namespace, template arguments or
-        parameters.
-        """
+        """True if the selector matches a kernel's name without its namespace, template arguments and parameters."""
         if self.whole_names or not self.name or self.name not in name:
             return False
         return plain_kernel_name(name) == self.name and self._takes_part(name)
@@ -79,7 +81,7 @@ def select(selector: Selector, recording: Recording) -> Spans:
 
 
 def _candidates(selector: Selector, recording: Recording) -> Mask:
-    """Marks the spans that match by name, kind, category and depth, which every file has for every span."""
+    """Marks the spans that match the selector's name, kind, category and depth. Every file has these four fields."""
     spans = recording.spans
     keep = spans.having("name", selector.takes)
     if (by_plain_name := spans.having("name", selector.takes_kernel)).any():
@@ -94,23 +96,24 @@ def _candidates(selector: Selector, recording: Recording) -> Mask:
 
 
 def undecided(selector: Selector, recording: Recording) -> Findings:
-    """Yields a failure if the file lacks the GPU or parent that the selector needs. Ignoring those spans could give a
-    false pass.
+    """Yields a failure if the selector filters by GPU or parent, but the file does not record that for some spans.
+
+    Silently leaving out those spans could give a false pass.
     """
     if selector.gpu is None and not selector.parent:
         return
     keep = _candidates(selector, recording)
     work = keep & (recording.is_of_kind("kernel") | recording.is_of_kind("copy"))
-    hint = 'if the run\'s other file has the GPUs, select that file with "format"'
+    hint = 'if another file of the run records the GPUs, select that file with "format"'
     if selector.gpu is not None:
         if keep.any() and not work.any():
-            message = "the file names a GPU only for kernels and copies, and these spans are neither"
+            message = 'The rule selects by "gpu", but only kernels and copies have a GPU, and the matching spans are neither'
             yield failed(Reason.MISSING, message, "span-has-gpu")
         elif unplaced := np.count_nonzero(recording.spans[work].gpu == UNKNOWN):
-            message = f"the file names no GPU for {unplaced:,} of these {work.sum():,} kernels or copies"
+            message = f'The rule selects by "gpu", but the file names no GPU for {unplaced:,} of the {work.sum():,} matching kernels or copies'
             yield failed(Reason.MISSING, message, "span-has-gpu", hint=hint)
     if selector.parent and (orphans := np.count_nonzero(work & children_of(selector.parent, recording)[1])):
-        message = f"the file has no call, and so no parent, for {orphans:,} of these {work.sum():,} kernels or copies"
+        message = f'The rule selects by "parent", but the file has no call, and so no parent, for {orphans:,} of the {work.sum():,} matching kernels or copies'
         yield failed(Reason.MISSING, message, "span-has-parent", hint="trace the HIP API too, or narrow the selector")
 
 
@@ -118,7 +121,7 @@ def misspelt_categories(selector: Selector, known: Collection[str], present: Col
     for category in selector.category:
         if meant := suggest_category(category, known, present, selector.category):
             hint = f"the file's categories are {listed(present, 8)}" if present else None
-            message = f'there is no category "{category}"; did you mean "{meant}"?'
+            message = f'There is no category "{category}"; did you mean "{meant}"?'
             yield failed(Reason.MISSING, message, "category-spelt", hint=hint)
 
 
@@ -129,8 +132,9 @@ def unknown_categories(selector: Selector, recordings: Collection[Recording]) ->
 
 
 def misspelt_name(selector: Selector, names: Collection[str]) -> Findings:
-    """Yields a failure if a name that matches no span looks misspelt. It would otherwise pass a check that allows a
-    count of 0.
+    """Yields a failure if the selector's name matches no span and looks misspelt.
+
+    A misspelt name would otherwise pass any check that allows a count of 0.
     """
     typos = []
     if selector.name and selector.name not in names:
@@ -139,7 +143,7 @@ def misspelt_name(selector: Selector, names: Collection[str]) -> Findings:
         typos.append((selector.contains, meant_part(selector.contains, names)))
     for written, meant in typos:
         if meant:
-            yield _typo_failure(written, meant, 'if the spelling is right, or for a wildcard, select by "pattern"')
+            yield _typo_failure(written, meant, 'if the spelling is right, or if you need a wildcard, use "pattern" instead')
 
 
 def misspellings(selector: Selector, recording: Recording) -> Findings:
@@ -163,18 +167,24 @@ def _parent_and_argument(selector: Selector, recording: Recording) -> Iterator[t
 
 
 def _typo_failure(written: str, meant: str, hint: str | None) -> Finding:
-    message = f'nothing in the file matches "{written}"; did you mean "{meant}"?'
+    message = f'Nothing in the file matches "{written}"; did you mean "{meant}"?'
     return failed(Reason.MISSING, message, "name-spelt", hint=hint)
 
 
 def plain_names(selector: Selector, recording: Recording) -> dict[str, str]:
-    """Maps each kernel's full name to its plain name, by which it also matches."""
+    """Maps each kernel's full name to its name without namespace, template arguments or parameters."""
     return (
         {} if selector.whole_names else {name: plain_kernel_name(name) for name in recording.kernels.count_by("name")}
     )
 
 
 def described(selector: Selector, count: float) -> str:
+    """Describes a number of selected spans for a message, such as `3 kernels named "add"`."""
+    return " ".join((counted(count, selector.noun), *qualifiers(selector)))
+
+
+def qualifiers(selector: Selector) -> list[str]:
+    """Returns a phrase for each of the selector's conditions, such as `named "add"` or `on GPU 0`."""
     conditions = {
         'named "{}"': selector.name,
         'whose name contains "{}"': selector.contains,
@@ -185,13 +195,12 @@ def described(selector: Selector, count: float) -> str:
         'under "{}"': selector.parent,
         'with the argument "{}"': selector.argument,
     }
-    said = (words.format(value) for words, value in conditions.items() if value is not None)
-    return " ".join((counted(count, _NOUNS[selector.kind]), *said))
+    return [words.format(value) for words, value in conditions.items() if value is not None]
 
 
 def nearest(selector: Selector, recording: Recording) -> str | None:
     spans = recording.of_kind(selector.kind) if selector.kind else recording.spans
-    categories, nouns = spans.count_by("category"), counted(2, _NOUNS[selector.kind]).removeprefix("2 ")
+    categories, nouns = spans.count_by("category"), counted(2, selector.noun).removeprefix("2 ")
     if selector.category:
         if not set(selector.category) & set(categories):
             return f"the file's categories are {listed(categories, 8)}" if categories else None

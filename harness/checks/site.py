@@ -78,13 +78,14 @@ def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> lis
 
 
 def _floor_for_no_rule_set(site: Site, rules: str, known: Collection[str]) -> Findings:
-    """Reports a minimum for an unknown rule set. It fails only if the name looks misspelt, as the set may just not be
-    loaded.
+    """Reports a minimum in the site profile that names an unknown rule set.
+
+    This fails only if the name looks misspelt, because the rule set may exist and just not be loaded.
     """
     message = f'{site.name} has a minimum for the rule set "{rules}", but no rule set has that name'
     shortened = (name for name in known if name.lower().startswith(rules.lower()) and did_you_mean(rules, [name]))
     if meant := near_miss(rules, known) or next(shortened, None):
-        hint = f'did you mean "{meant}"? If the name is right, put one of its letters in [ ]'
+        hint = f'did you mean "{meant}"? If the name is right, put one of its letters in square brackets to turn off this check'
         yield Finding("site-floors", Status.FAIL, message, Reason.MISSING, hint=hint)
     elif "[" not in rules and (guess := did_you_mean(rules, known)):
         yield Finding("site-floors", Status.WARN, message, Reason.MISSING, hint=guess)
@@ -140,18 +141,21 @@ def _floor_findings(
             found = list(check.judge(peak, (), untimed))
             if not found and any(one.name == floor.measure for one in measurements):
                 cause = check.why_unjudged(measurements)
-                found = [skipped(Reason.MISSING, f"a minimum in {site.name} was not applied: {cause}")]
+                found = [skipped(Reason.MISSING, f"A minimum in {site.name} was not applied. {cause}")]
             for finding in found:
                 if finding.status is Status.SKIP:
                     skips.append(replace(finding, id=check.id))
                     continue
-                text = f"{finding.text}, as set in {site.name}" if finding.reason else finding.text
+                text = f"{finding.text}. This minimum is set in {site.name}" if finding.reason else finding.text
                 yield replace(finding, id=check.id, text=text)
     yield from dict.fromkeys(skips)
 
 
 def has_minimums_for(site: Site, rule_set: RuleSet) -> bool:
-    """A minimum that names no rule set is taken to be about GPUs, or about the user's own programs."""
+    """True if the site profile has a minimum that may apply to the rule set.
+
+    A minimum that names no rule set may apply to any rule set that needs GPUs or launches a user's own program.
+    """
     return any(
         _is_of(rule_set.title, floor.rules) or _included_as(rule_set, floor.rules)
         if floor.rules
@@ -172,9 +176,9 @@ def describes_a_machine(site: Site) -> bool:
 
 
 def check_machine(site: Site, record: RunRecord, skips: Sequence[Finding]) -> list[Finding]:
-    """Compares a machine with the site profile without launching.
+    """Compares a machine with the site profile, without launching anything.
 
-    `skips` are the skips that a launch there would give.
+    `skips` are the skip findings that a launch on this machine would give.
     """
     unmet = [finding for finding in _machine_findings(site, record) if finding.status is Status.FAIL]
     for skip in skips:
@@ -187,7 +191,7 @@ def check_machine(site: Site, record: RunRecord, skips: Sequence[Finding]) -> li
 
 def _machine_findings(site: Site, record: RunRecord | None) -> list[Finding]:
     if record is None:
-        message = f"the output has no {FILE_NAME}, so its machine cannot be compared with {site.name}"
+        message = f"The output has no {FILE_NAME}, so its machine cannot be compared with {site.name}"
         return [Finding("site", Status.FAIL, message, Reason.MISSING)] if describes_a_machine(site) else []
     failures = [*_hardware_findings(site, record), *_software_findings(site, record)]
     return failures or [Finding("site", Status.PASS, f"{record.host} has what {site.name} expects", None, FILE_NAME)]
@@ -198,8 +202,9 @@ def _unmet(site: Site, id: str, reason: Reason, expected: str, seen: str) -> Fin
 
 
 def _hardware_findings(site: Site, record: RunRecord) -> Findings:
-    """Compares the machine's cards and links with the profile. Unused GPUs count too, as `--gpus` and ctest may use a
-    subset.
+    """Compares the machine's cards and XGMI links with the site profile.
+
+    GPUs that the run did not use count too, because `--gpus` and ctest may select a subset.
     """
     peers: dict[int, set[int]] = {}
     for gpu in record.gpus:
@@ -235,7 +240,7 @@ def _software_findings(site: Site, record: RunRecord) -> Findings:
 
 def _fail_unexpected_skip(site: Site, record: RunRecord | None, check: Finding) -> Finding:
     if check.status is Status.SKIP and (expected := _contradicted(site, record, check)):
-        text = f"the check was skipped, but {site.name} expects {expected}: {check.text}"
+        text = f"The check was skipped, but {site.name} expects {expected}: {check.text}"
         return replace(check, status=Status.FAIL, text=text)
     return check
 
@@ -270,8 +275,9 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 
 
 def _is_about(entry: KnownFailure, check: Finding, rule_set: RuleSet | None) -> bool:
-    """True if a known failure applies to the check. The launch and the site's own checks must be named without
-    wildcards.
+    """True if a known failure in the site profile applies to this finding.
+
+    A wildcard never matches the check `launch` or the `site-*` checks. The entry must name those exactly.
     """
     is_own = check.id in _OWN_IDS or check.id.endswith(":launch")
     is_named = check.id == entry.check if is_own else _fits(check.id, entry.check)
@@ -279,18 +285,19 @@ def _is_about(entry: KnownFailure, check: Finding, rule_set: RuleSet | None) -> 
 
 
 def _is_inherited(entry: KnownFailure, id: str, rule_set: RuleSet | None) -> bool:
-    """True if the entry applies through a rule set that a user's rule file includes. The checks that the file adds are
-    excluded.
+    """True if a known failure applies because a user's rule file includes the rule set that the entry names.
 
-    A built-in rule set inherits no known failures: a defect of `gpu-connect` need not affect `gpu-connect-cached`.
+    The entry does not cover the checks that the user's file adds. A built-in rule set inherits no known failures,
+    because a defect in `gpu-connect` need not affect `gpu-connect-cached`.
     """
     is_listed = rule_set is not None and any(check.id == id for check in rule_set.checks)
     return any(one.by_user and (id in one.check_ids or not is_listed) for one in _included_as(rule_set, entry.rules))
 
 
 def _is_of(title: str, pattern: str) -> bool:
-    """True if the pattern matches a rule set's title. A plain name matches all modes, and a title omits the default
-    mode.
+    """True if the pattern matches a rule set's title, which is `name` or `name:mode`.
+
+    A pattern without a mode matches all modes. A title without a mode has the default mode.
     """
     name, colon, _ = title.rpartition(":")
     if colon:
@@ -312,7 +319,7 @@ def _downgrade_known_failure(
     for entry in known:
         is_meant = entry.gpu in (None, check.gpu) and _has_invariant(entry, check)
         if check.status is Status.FAIL and _is_about(entry, check, rule_set) and is_meant:
-            message = f"known failure ({entry.reason}): {check.text}"
+            message = f"Known failure ({entry.reason}): {check.text}"
             return replace(check, status=status, reason=Reason.KNOWN_FAILURE, text=message)
     return check
 

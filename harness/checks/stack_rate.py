@@ -21,10 +21,10 @@ from harness.text import counted, duration
 
 MIN_INTERVALS, MIN_EXPECTED_STACKS = 20, 40
 MAX_SHARE, WARNING_SHARE, FAILING_SHARE = 1.15, 0.75, 0.62
-"""Limits on the ratio of recorded to expected call stacks. Healthy runs on a busy machine have 0.88 to 1."""
+"""Limits on the ratio of recorded to expected call stacks. In healthy runs on a busy machine, it is 0.88 to 1."""
 MAX_PERIOD_FACTOR = 1.25
 THREAD_SET_UP_SECONDS = 0.3
-"""The CPU time that the profiler may spend unsampled in each thread but the main one."""
+"""The CPU time that the profiler may spend on setting up a new thread before it starts to sample that thread."""
 LONG_INTERVAL_FACTOR = 5
 
 _CLOCKS = {CPU_TIME: "CPU time", REAL_TIME: "real time"}
@@ -55,7 +55,7 @@ def check_stack_rate(recording: Recording, facts: Facts) -> Findings:
     if finding:
         yield finding
     elif count > MIN_INTERVALS:
-        yield passed(f"{counted(count, 'call stack')} fit the setting of {_setting(rates)}")
+        yield passed(f"The file has {counted(count, 'call stack')}, which fits the setting of {_setting(rates)}")
 
 
 def against_cpu_time(count: int, seconds: float, hertz: float, tick: int, *, certain: float) -> Finding | None:
@@ -64,16 +64,16 @@ def against_cpu_time(count: int, seconds: float, hertz: float, tick: int, *, cer
     `certain` is the CPU time, in seconds, during which nothing can have delayed a healthy timer.
     """
     rate = min(hertz, tick)
-    limit = f", limited by a kernel tick of {tick} Hz" if tick < hertz else ""
+    limit = f", limited by a Linux timer tick of {tick} Hz" if tick < hertz else ""
     time = f"{duration(seconds * 1e9)} of CPU time at {hertz:g} Hz"
-    message = f"expected about {seconds * rate:,.0f} call stacks for {time}{limit}, found {count:,}"
+    message = f"Expected about {seconds * rate:,.0f} call stacks for {time}{limit}, found {count:,}"
     if count < FAILING_SHARE * certain * rate:
         return failed(Reason.OUT_OF_RANGE, message, "enough-stacks")
     if count < WARNING_SHARE * seconds * rate:
         hint = "either samples were lost, or long system calls or blocked signals held up the timer"
         return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
     if tick == SLOWEST_TICK_HZ and count < WARNING_SHARE * seconds * min(hertz, USUAL_TICK_HZ):
-        message = f"expected about {seconds * hertz:,.0f} call stacks for {time}, found {count:,}"
+        message = f"Expected about {seconds * hertz:,.0f} call stacks for {time}, found {count:,}"
         return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=_SLOW_TICK_HINT)
     return None
 
@@ -83,8 +83,9 @@ def _setting(rates: Mapping[str, float]) -> str:
 
 
 def _others_have_stacks(facts: Facts) -> bool:
-    """True if any file of the process has call stacks. Not every writer stores them, and the `agree` check reports
-    that.
+    """True if any file of the process has call stacks.
+
+    Some profiler versions store them in only one file. The `agree` check reports that, so this check does not.
     """
     return any(len(frames(one.spans)) for one in facts.recordings)
 
@@ -98,38 +99,37 @@ def _wrong_timer(timers: Sequence[Timer], rates: Mapping[str, float]) -> Finding
     for timer in timers:
         # The log rounds to one decimal.
         if timer.clock in rates and abs(timer.hertz - rates[timer.clock]) > 0.06 + 0.01 * timer.hertz:
-            found = f"the log says that thread {timer.thread} was sampled at {timer.hertz:g} Hz"
             expected = _setting({timer.clock: rates[timer.clock]})
-            return failed(Reason.MISMATCH, f"expected call stacks at {expected}, but {found}", "timer-as-set")
+            message = f"Expected call stacks at {expected}, but the log says that thread {timer.thread} was sampled at {timer.hertz:g} Hz"
+            return failed(Reason.MISMATCH, message, "timer-as-set")
     return None
 
 
 def _too_many(threads: Sequence[Ints], rates: Mapping[str, float], spent: CpuTime) -> Finding | None:
-    expected = f"expected call stacks at no more than {_setting(rates)}"
     for times in threads:
         seconds = int(times[-1] - times[0]) / 1e9
         if len(times) > MIN_INTERVALS and len(times) - 2 * len(rates) > MAX_SHARE * seconds * sum(rates.values()):
-            found = f"found {len(times):,} on one thread at {(len(times) - 1) / seconds:.0f} Hz"
-            message = f"{expected}, {found}"
+            message = f"Expected call stacks at no more than {_setting(rates)}, found {len(times):,} on one thread at {(len(times) - 1) / seconds:.0f} Hz"
             return failed(Reason.OUT_OF_RANGE, message, "stacks-not-faster", window=(int(times[0]), int(times[-1])))
     if REAL_TIME not in rates and spent.is_complete:
         count, seconds = sum(map(len, threads)), sum(own for _, own in spent.seconds)
         if count > MIN_INTERVALS and count - len(threads) > MAX_SHARE * seconds * rates[CPU_TIME]:
-            message = f"{expected}, found {count:,} in {duration(seconds * 1e9)} of it"
+            message = f"Expected call stacks at no more than {_setting(rates)}, found {count:,} in {duration(seconds * 1e9)} of CPU time"
             return failed(Reason.OUT_OF_RANGE, message, "stacks-not-faster")
     return None
 
 
 def _too_few_in_real_time(threads: Sequence[Ints], rates: Mapping[str, float]) -> Finding | None:
-    """Returns a finding if real-time samples are too rare. That timer wakes a sleeping thread, so only a busy machine
-    delays it.
+    """Returns a finding if the real-time timer gave too few call stacks.
+
+    That timer fires even while a thread sleeps, so only a busy machine can delay it.
     """
     period, intervals = 1e9 / rates[REAL_TIME], np.diff(max(threads, key=len, default=np.empty(0, np.int64)))
     if len(intervals) < MIN_INTERVALS:
         return None
     usual = float(intervals[intervals < 2 * LONG_INTERVAL_FACTOR * np.median(intervals)].mean())
     shortest, longest = np.percentile(intervals, [10, 75])
-    message = f"expected call stacks at {rates[REAL_TIME]:g} Hz of real time, found at most {1e9 / usual:.0f} Hz"
+    message = f"Expected call stacks at {rates[REAL_TIME]:g} Hz of real time, found at most {1e9 / usual:.0f} Hz"
     if shortest > MAX_PERIOD_FACTOR * period and longest - shortest < period / 2:
         return failed(Reason.OUT_OF_RANGE, f"{message}, at steady intervals of {duration(shortest)}", "enough-stacks")
     if shortest > MAX_PERIOD_FACTOR * period or period / usual < FAILING_SHARE:
@@ -152,7 +152,7 @@ def _too_few_in_cpu_time(
     periods = [_apparent_period(np.diff(times), tick) for times in threads if len(times) > MIN_INTERVALS]
     if not periods or min(periods) <= MAX_PERIOD_FACTOR * 1e9 / min(hertz, tick):
         return None
-    message = f"expected call stacks at {hertz:g} Hz of CPU time, found no thread above {1e9 / min(periods):.0f} Hz"
+    message = f"Expected call stacks at {hertz:g} Hz of CPU time, found no thread above {1e9 / min(periods):.0f} Hz"
     hint = "either the rate is wrong, or no thread had a core to itself; the log does not give every thread's CPU time"
     return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
 
@@ -172,8 +172,10 @@ def _held_up_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
 
 
 def _apparent_period(intervals: Ints, tick: int) -> float:
-    """Estimates a thread's sampling period: the mean interval if all are within one tick, or else the shortest
-    intervals.
+    """Estimates a thread's sampling period from the intervals between its call stacks.
+
+    If the intervals differ by about one timer tick at most, the estimate is their mean. Otherwise it is their 5th
+    percentile.
     """
     shortest, longest = np.percentile(intervals, [5, 90])
     is_steady = longest - shortest < 1.2e9 / tick

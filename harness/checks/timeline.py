@@ -32,9 +32,9 @@ def before_the_process(spans: Spans, facts: Facts) -> Mask:
 
 
 def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int] | None, bool]:
-    """Returns the process's earliest start and latest end, and whether the log gives its lifetime.
+    """Returns the interval in which the process may have run, and whether the log gives the process's lifetime.
 
-    The interval is the program's region, widened as far as the logged lifetime allows.
+    The interval is the region that is named after the program, widened as far as the logged lifetime allows.
     """
     run, lifetime, starts = program_region(recording), _lifetime(facts), recording.spans.start
     if not lifetime or len(recording.processes) != 1 or not len(starts):
@@ -44,8 +44,9 @@ def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int]
 
 
 def _lifetime(facts: Facts) -> int | None:
-    """Returns the logged nanoseconds from the profiler's start in this process until it starts to write its files, or
-    None.
+    """Returns the process's lifetime in nanoseconds according to the profiler's log, or None if the log lacks it.
+
+    The lifetime runs from the profiler's start until it begins to write its files.
     """
     pids = {pid for recording in facts.recordings for pid in recording.processes}
     lifetimes = [seconds for pid, seconds in facts.run.logged_lifetimes if pid in pids]
@@ -53,8 +54,9 @@ def _lifetime(facts: Facts) -> int | None:
 
 
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:
-    """Yields a failure if the samples seem to use another clock: most lie outside the program's region, or miss its HIP
-    calls.
+    """Yields a failure if the samples seem to use a different clock from the events.
+
+    The sign is that most samples lie outside the program's region, or that all lie before or after its HIP calls.
     """
     calls = recording.hip_calls
     if (before_main := calls.having("name", is_compiler_call)).any():
@@ -63,10 +65,9 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
     if run := program_region(recording):
         for times in (times for times in polls if times[0] < run[0] - _SECOND or times[-1] > run[1] + _SECOND):
             if (strays := np.count_nonzero((times < run[0] - _SECOND) | (times > run[1] + _SECOND))) > len(times) / 2:
-                where = f"outside the program's region, the middle one {outside(int(times[len(times) // 2]), run)}"
-                yield failed(
-                    Reason.OUT_OF_RANGE, f"{strays:,} of {len(times):,} samples lie {where}", "samples-within-program"
-                )
+                where = outside(int(times[len(times) // 2]), run)
+                message = f"Expected the samples to lie within the program's region, but {strays:,} of {len(times):,} samples lie outside it. The middle sample is {where} the region"
+                yield failed(Reason.OUT_OF_RANGE, message, "samples-within-program")
                 return
     elif polls and len(calls):
         issued = int(calls.start[0]), int(calls.end.max())
@@ -76,14 +77,15 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
             where = outside(last if stopped_early else first, issued)
             yield failed(
                 Reason.OUT_OF_RANGE,
-                f"no sample was taken during the HIP calls: the nearest is {where} them",
+                f"Expected samples during the HIP calls, found none. The nearest sample is {where} the calls",
                 "samples-during-calls",
             )
 
 
 def program_region(recording: Recording) -> tuple[int, int] | None:
-    """Returns the start and end of the region that is named after the program, or None if any process in the file lacks
-    one.
+    """Returns the start and end of the region that is named after the program.
+
+    Returns None unless every process in the file has such a region, and the region has ended.
     """
     spans, programs = recording.spans, {PurePath(command).name for command in recording.processes.values()}
     own = spans[spans.having("category", "host".__eq__) & spans.having("name", programs.__contains__)]
@@ -133,4 +135,4 @@ def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str)
     strays = times[(times < float(run[0] - margin)) | (times > float(run[1] + margin))]
     time = int(strays[0]) if len(strays) else int(times.max())
     where = outside(time, run)
-    return f"{len(strays):,} of {len(times):,} {what} lie far outside {name}: the first is {where}"
+    return f"Expected all times to be near {name}, but {len(strays):,} of {len(times):,} {what} lie far outside {name}. The first is {where}"

@@ -24,8 +24,9 @@ class TrafficLimits(Check, frozen=True, kw_only=True):
     1,600 MB in the ledger, growth under 100 MB fails. This allows for caches and overhead, but not for a wrong unit.
     """
     min_share_of_both: float = 0.6
-    """For `traffic`: an XGMI total must grow by at least this * min(ledger, driver) - 1,024 KB. With 0.6, 1,000 MB in
-    the ledger and 1,200 MB from the driver, growth under about 600 MB fails.
+    """For `traffic`: an XGMI total must grow by at least this fraction of the smaller of the ledger's and the driver's
+    amounts, less 1,024 KB. With 0.6, 1,000 MB in the ledger and 1,200 MB from the driver, growth under about 600 MB
+    fails.
     """
     driver_slack: float = 0.05
     """For `traffic`: the fraction by which an XGMI total's growth may exceed the driver's, plus 1,024 KB. With 0.05 and
@@ -39,22 +40,20 @@ class TrafficLimits(Check, frozen=True, kw_only=True):
 
 
 def check_traffic(limits: TrafficLimits, recording: Recording, facts: Facts) -> Findings:
-    """Checks that each GPU's XGMI totals grew by about the bytes in the ledger, and by no more than
-    the driver counted.
-    """
+    """Checks that each GPU's XGMI totals grew by about the bytes in the ledger, and by no more than the driver saw."""
     failures, sources, growth = [], set(), 0.0
     sampled = {series.gpu for series in recording.series if series.gpu is not None}
     for gpu, metric in product(sorted(sampled | {*facts.participants.gpus}), XGMI_TOTALS):
         traffic = _Traffic(limits, metric, gpu, recording, facts)
         if not traffic.peers and not any(len(link.readings) for link in traffic.links):
             continue
-        said = {"ledger": traffic.peers, "driver": traffic.driver}
-        sources |= (own := {name for name in said if said[name] is not None})
+        amounts = {"ledger": traffic.peers, "driver": traffic.driver}
+        sources |= (own := {name for name in amounts if amounts[name] is not None})
         growth += traffic.growth / 2
         if failure := traffic.failure():
             failures.append(replace(failure, metric=metric, gpu=gpu, compared_with=tuple(sorted(own))))
     agreeing = " and the ".join(sorted(sources))
-    agreement = f"the links carried {number(round(growth), 'KB')}, which agrees with the {agreeing}"
+    agreement = f"The links carried {number(round(growth), 'KB')}, which agrees with the {agreeing}"
     yield from failures
     if sources and growth and not failures:
         yield passed(agreement, compared_with=tuple(sorted(sources)))
@@ -93,11 +92,10 @@ class _Traffic:
                 slots = [link for link in links if before <= link.readings[0] <= after]
                 low, high = before * (1 - slack) - NOISE_KB, after * (1 + slack) + NOISE_KB
                 if not any(low <= link.readings[0] <= high for link in links):
-                    seen = f"no link's {title(self.metric)} starts near {number(before, 'KB')}"
-                    message = f"{seen}, the driver's total for the link to GPU {peer}"
+                    message = f"Expected a link whose {title(self.metric)} starts near {number(before, 'KB')}, which is the driver's total for the link to GPU {peer}, found none"
                     return failed(Reason.MISMATCH, message, "starts-at-driver", peer=peer)
                 if len(slots) == 1 and before:
-                    what = f"{title(self.metric)} on link {slots[0].link}, to GPU {peer},"
+                    what = f"{title(self.metric)} on link {slots[0].link} (to GPU {peer})"
                     if failure := _wrong(self.limits, what, slots[0].growth, ledger_kb, after - before):
                         return replace(failure, link=slots[0].link, peer=peer)
         return None
@@ -121,40 +119,41 @@ class _Traffic:
         suspects = [link.link for link in still if link.link in moving_either_way]
         suspects = suspects or [link.link for link in still if link in wired]
         peers = counted(len(used), "peer")
-        seen = f"{title(self.metric)} grew on {counted(moving, 'link')}, but the ledger has traffic with {peers}"
+        message = f"Expected {title(self.metric)} to grow on a link to each of the {peers} in the ledger, but it grew on {counted(moving, 'link')}"
         if len(suspects) == 1:
-            return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", "link-per-peer", link=suspects[0])
-        message = f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen
+            return failed(Reason.FLAT, f"{message}: link {suspects[0]} stayed flat", "link-per-peer", link=suspects[0])
+        if suspects:
+            message += f": links {listed(suspects, 8)} stayed flat"
         return failed(Reason.FLAT, message, "link-per-peer")
 
     def _one_way_link(self) -> Finding | None:
-        """Reports a link that is flat in one direction only. That fails only if the ledger shows traffic in both
-        directions.
+        """Returns a finding for a link whose total is flat in one direction but grows in the other.
+
+        The finding is a failure if the ledger shows traffic in both directions, and otherwise a warning.
         """
         [other] = set(XGMI_TOTALS) - {self.metric}
         for link in self.links:
             opposite = sum(one.growth for one in self.recording.metric(other, self.gpu) if one.link == link.link)
             if not link.growth and opposite > 4 * NOISE_KB and any(one.growth for one in self.links):
-                grew = f"{title(other)} grew by {number(opposite, 'KB')}"
-                seen = f"{title(self.metric)} stayed flat on link {link.link}, while {grew}"
+                message = f"Expected traffic in both directions, but {title(self.metric)} stayed flat on link {link.link}, while {title(other)} grew by {number(opposite, 'KB')}"
                 if self.peers and len(self.used) == len(self.peers):
-                    message = f"{seen}; the ledger has traffic in both directions"
+                    message += ". The ledger has traffic in both directions"
                     return failed(Reason.FLAT, message, "both-ways", link=link.link)
-                return warned(Reason.FLAT, f"{seen}; data may have gone one way only", "both-ways", link=link.link)
+                return warned(Reason.FLAT, f"{message}. The program may have sent data one way only", "both-ways", link=link.link)
         return None
 
     def _doubt(self) -> Finding | None:
         """Returns a warning for a difference that either a wrong count or another job on the same links could cause."""
         limits, facts, driver = self.limits, self.facts, self.driver
-        seen = f"{title(self.metric)} grew by {number(self.growth, 'KB')}"
+        name, growth = title(self.metric), number(self.growth, "KB")
         if driver is not None:
             if self.growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
-                message = f"{seen}, but the driver counted {number(driver, 'KB')}; another job may have used the links"
+                message = f"Expected {name} to grow by about the {number(driver, 'KB')} that the driver counted, but it grew by {growth}. Another job may have used the links"
                 return warned(Reason.MISMATCH, message, "reaches-driver")
         elif (peers := peer_traffic(facts, self.gpu, facts.host_ledgers)) is not None:
             most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
             if self.growth > most * limits.ledger_factor + NOISE_KB:
-                message = f"{seen}, but the ledger has {number(most, 'KB')}; another job may be using the links"
+                message = f"Expected {name} to grow by about the {number(most, 'KB')} in the ledger, but it grew by {growth}. Another job may be using the links"
                 return warned(Reason.MISMATCH, message, "within-ledger")
         return None
 
@@ -164,15 +163,16 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, ledger_kb: int, driv
 
     Another job on the links cannot cause either, since it adds to both the profiler's count and the driver's.
     """
-    seen = f"{what} grew by {number(growth, 'KB')}"
+    found, in_ledger = number(growth, "KB"), number(ledger_kb, "KB")
     if driver is not None and growth > driver * (1 + limits.driver_slack) + NOISE_KB:
-        message = f"{seen}, but the driver counted only {number(driver, 'KB')} over a longer time"
+        message = f"Expected {what} to grow by at most the {number(driver, 'KB')} that the driver counted around the whole run, but it grew by {found}"
         return failed(Reason.MISMATCH, message, "within-driver")
     reason = Reason.FLAT if growth <= NOISE_KB else Reason.MISMATCH
     if max(growth, 0) < ledger_kb // limits.ledger_factor:
-        return failed(reason, f"{seen}, but the ledger has {number(ledger_kb, 'KB')}", "reaches-ledger")
+        message = f"Expected {what} to grow by about the {in_ledger} in the ledger, but it grew by {found}"
+        return failed(reason, message, "reaches-ledger")
     if driver is not None and growth < limits.min_share_of_both * min(ledger_kb, driver) - NOISE_KB:
-        message = f"{seen}, but the ledger has {number(ledger_kb, 'KB')} and the driver counted {number(driver, 'KB')}"
+        message = f"Expected {what} to grow by about the {in_ledger} in the ledger or the {number(driver, 'KB')} that the driver counted, but it grew by {found}"
         return failed(reason, message, "reaches-both")
     return None
 
@@ -182,5 +182,5 @@ def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
     if (kilobytes := driver_growth(run, metric, gpu)) is None:
         return ""
     if kilobytes > NOISE_KB:
-        return f". The driver counted {number(kilobytes, 'KB')} meanwhile, so the profiler lost it"
+        return f". The driver counted {number(kilobytes, 'KB')} meanwhile, so the profiler lost that traffic"
     return ". The driver counted no traffic either, so the profiler is not at fault"

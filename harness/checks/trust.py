@@ -1,4 +1,4 @@
-"""Says how far each kind of data in a run can be trusted, from what the checks compared and found."""
+"""Gives each kind of data in a run a status, such as `verified` or `wrong`, from the results of the checks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -48,8 +48,9 @@ class Evidence(Struct):
 
 
 def evidence_of(facts: Facts, found: Iterable[tuple[Check, Finding]] = ()) -> Evidence:
-    """Returns the evidence of one process. Its files repeat each other, so each kind of data is counted in only one
-    file.
+    """Counts one process's records of each kind of data, and notes the sources that they were compared with.
+
+    A process's files hold the same events, so each kind of data is counted in only one file.
     """
     evidence = Evidence()
     by_file = {file: records_in(file) for file in facts.recordings}
@@ -90,8 +91,9 @@ def _comparisons(
 
 
 def _without_readings(recordings: Sequence[Recording]) -> set[str]:
-    """Returns the kinds of data that one file has only as "not supported" values, and no file has a
-    nonzero reading of.
+    """Returns the kinds of data that have no usable reading.
+
+    Such data is all "not supported" values in one file, and no other file has a nonzero reading of it.
     """
     blank, read = set(), set()
     for file in recordings:
@@ -110,8 +112,9 @@ def _launches(recording: Recording) -> int:
 
 
 def summaries(evidence: Evidence, findings: Iterable[Finding]) -> tuple[DataSummary, ...]:
-    """Returns the status of each kind of data. Pass the findings before any policy, so that accepted failures still
-    count.
+    """Returns the status of each kind of data.
+
+    Pass the findings from before the site profile and options were applied, so that accepted failures still count.
     """
     causes: dict[str, dict[str, None]] = defaultdict(dict)
     for fault in filter(is_fault, findings):

@@ -27,7 +27,7 @@ class Violation(Struct, frozen=True, eq=False):
     among: Mask | None = None
     """Marks the rows that were checked. None means all rows."""
     detail: Callable[[int], str] | None = None
-    """Describes one row's expected and found values. The text follows "The first" or "The worst" in the message."""
+    """Returns a sentence about the example row for the message, such as "The first has 0 bytes"."""
     severity: NDArray[Any] | None = None
     """How badly each row breaks the condition. If given, the message shows the worst row instead of the first."""
     doubt: str | None = None
@@ -35,11 +35,9 @@ class Violation(Struct, frozen=True, eq=False):
     invariant: str = ""
     reason: Reason = Reason.MISMATCH
     expectation: str = ""
-    """The condition, as the text that follows "Expected" in the message."""
+    """The condition, as a clause that begins the message, such as "Expected each span to end"."""
     work: Work | None = None
-    """The HIP calls, kernels and copies of the process that the rows belong to. The message uses it to show related
-    events.
-    """
+    """The HIP calls, kernels and copies of the rows' process, from which the message shows related events."""
     tables: tuple[Table, ...] = ()
     """The two tables that were compared, if any. `spans` holds the rows of the first."""
 
@@ -70,7 +68,7 @@ def faults_or_pass(outcomes: Iterable[Outcome], success: str | None = None) -> O
         del one  # frees its columns before the next outcome is computed
     yield from faults
     if not faults and (success or examined):
-        text = success or f"found no fault in {listed(counted(count, noun) for noun, count in examined.items())}"
+        text = success or f"Found no fault in {listed(counted(count, noun) for noun, count in examined.items())}"
         yield passed(f"{text}; nothing to check for {listed(unchecked)}" if unchecked and not success else text)
 
 
@@ -84,13 +82,15 @@ def to_finding(violation: Violation) -> Finding:
         found += f" ({listed((f'{names[name]:,} of {name[:_LONGEST_NAME]}' for name in commonest), 3)})"
     bars = tuple(_timeline(violation.work, spans, row)) if violation.work is not None else ()
     place = listed(map(_described, bars), 5) or f'"{spans.label(row)[:_LONGEST_NAME]}" {spans.at(spans.start[row])}'
-    which = "The first" if severity is None else "The worst"
-    example = f"{which} {violation.detail(row)}: {place}" if violation.detail else f"{which} is {place}"
+    if violation.detail:
+        example = f"{violation.detail(row)}: {place}"
+    else:
+        example = f"The {'first' if severity is None else 'worst'} is {place}"
     gpu = int(spans[row : row + 1].gpu[0])
     return Finding(
         "",
         Status.WARN if violation.doubt else Status.FAIL,
-        f"Expected {violation.expectation}, found {found}. {example}",
+        f"{violation.expectation}, found {found}. {example}",
         violation.reason,
         hint=violation.doubt,
         gpu=None if gpu == UNKNOWN else gpu,
@@ -106,9 +106,7 @@ def _described(bar: Bar) -> str:
 
 
 def _timeline(work: Work, spans: Spans, row: int) -> Iterator[Bar]:
-    """Yields the timeline bars for one row: its HIP call, that call's kernels and copies, and the call that waited for
-    them.
-    """
+    """Yields the timeline of one row: its HIP call, that call's kernels and copies, and the call that waited."""
 
     def bar(role: str, spans: Spans, row: int, end: int) -> Bar:
         label, id = spans.label(row), int(spans[row : row + 1].correlation_id[0])

@@ -1,4 +1,4 @@
-"""Detects tracing that covers only part of a run. Events that it omits or leaves unclosed are not a loss of data."""
+"""Detects tracing that was limited to part of a run. Events outside that part are then not a loss of data."""
 
 from harness.profiler.recording import Recording
 from harness.run.facts import Facts

@@ -42,8 +42,9 @@ def differing_totals(totals: Totals) -> Finding | None:
 
 
 def not_compared(first: Source, second: Source, tables: Collection[str]) -> list[str]:
-    """Returns what could not be compared: domains and fields that only one source has, and fields that the schema
-    lacks.
+    """Describes what two sources could not be compared on, for the message of a passing check.
+
+    That is each domain or field that only one source has, and each field that the schema lacks.
     """
     left_out: list[str] = []
     for one, other in _both_sides(first, second, tables):
@@ -70,8 +71,9 @@ def _both_sides(first: Source, second: Source, tables: Collection[str]) -> Itera
 
 
 def _table(source: Source, domain: Domain, other: Source) -> Table:
-    """Returns the source's table for a domain. An event of unknown domain gets the domain of its name in the other
-    source.
+    """Returns the source's table of events for a domain.
+
+    If the source does not record an event's domain, the event takes the domain that its name has in the other source.
     """
     unlisted = source.table(UNLISTED)
     if not len(unlisted) or (domain != UNLISTED and domain.name in source.tables):
@@ -83,10 +85,7 @@ def _table(source: Source, domain: Domain, other: Source) -> Table:
 
 
 def _in_order(table: Table, rows: Narrow) -> Table:
-    """Returns the given rows of the table.
-
-    It avoids a copy in the usual case, where they are all rows in their order.
-    """
+    """Returns the given rows of the table, without a copy if they are all of its rows in their original order."""
     return table if len(rows) == len(table) and (rows[1:] > rows[:-1]).all() else table[rows]
 
 
@@ -105,7 +104,7 @@ def _unpaired(table: Table, paired: Narrow, other: Table, other_source: Source) 
         doubt="the profiler may not store this category in both files" if is_unknown_domain else None,
         invariant=f"{table.domain.name}-in-{other.source.lower().replace(' ', '-')}",
         reason=Reason.MISMATCH,
-        expectation=f"each {table.domain.noun} in the {table.source} to be in the {other.source} too",
+        expectation=f"Expected each {table.domain.noun} in the {table.source} to be in the {other.source} too",
         tables=(table, other),
     )
 

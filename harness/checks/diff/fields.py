@@ -22,17 +22,27 @@ _WRAPPED = ("pthread", "numa", "mpi", "ucx", "shmem", "openmp")
 """The region domains that wrap a library's calls. Files written from one record of such a call have equal arguments."""
 
 
-def difference(first: Table, second: Table, title: str, wrong: Mask, *values: Callable[[int], str]) -> Violation:
-    """Returns a violation for the rows whose field `title` differs. `values` are two functions that format a row's
-    value in each table.
+def difference(
+    first: Table,
+    second: Table,
+    title: str,
+    wrong: Mask,
+    *values: Callable[[int], str],
+    severity: NDArray[Any] | None = None,
+) -> Violation:
+    """Returns a violation for the rows whose field `title` differs between two tables.
+
+    `values` are two functions, which format a row's value in the first table and in the second.
     """
+    example = "The first" if severity is None else "The worst"
     return Violation(
         first.spans,
         first.domain.noun,
         wrong,
-        detail=lambda row: f"has {values[0](row)} in the {first.source} and {values[1](row)} in the {second.source}",
+        detail=lambda row: f"{example} has {values[0](row)} in the {first.source} and {values[1](row)} in the {second.source}",
+        severity=severity,
         invariant=f"{first.domain.name}-{title.lower().replace(' ', '-')}-equal",
-        expectation=f"each {first.domain.noun} to have the same {title} in the {first.source} and the {second.source}",
+        expectation=f"Expected each {first.domain.noun} to have the same {title} in the {first.source} and the {second.source}",
         tables=(first, second),
     )
 
@@ -68,8 +78,7 @@ def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
 
 
 def _column(table: Table, field: Field, other: Table) -> NDArray[Any] | None:
-    """Returns a field's values in a form that is comparable with the other table, or None if the source lacks the
-    field.
+    """Returns a field's values in a form that can be compared with the other table's, or None if the field is absent.
     """
     values = table.column(field.name)
     if field.presence != "always" and field.name not in table.conventions.promises and (values == UNKNOWN).all():

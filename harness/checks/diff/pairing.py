@@ -9,8 +9,7 @@ from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import plain_among, plain_kernel_name, without_descriptor_suffix
 
 Pairs = tuple[Narrow, Narrow]
-"""Two arrays of row numbers. At each position, the row of the first table and the row of the second are the same event.
-"""
+"""Two arrays of row numbers, one for each table. The two rows at the same position are the same event."""
 
 _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
     (None, "thread"),
@@ -21,7 +20,7 @@ _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
     ("thread",),
     (),
 )
-"""The sets of fields by which events of one name are paired, most reliable first. None stands for the start time."""
+"""The sets of fields by which events of one name are paired, most reliable first. None means the start time."""
 _KEYS_WITHIN_READINGS: tuple[tuple[FieldName, ...], ...] = (("thread", "address"), ("thread",), ("address",), ())
 _KEY_OF_GRAPH_NODES: tuple[FieldName, ...] = ("thread", "grid", "workgroup")
 _MAX_ROUNDS = 50
@@ -61,8 +60,9 @@ def pair(first: Table, second: Table) -> Pairs:
 
 
 def shared_names(first: Table, second: Table) -> Pairs:
-    """Returns an integer code for each row's name in both tables. Equal names get equal codes, even if a source
-    shortens them.
+    """Returns an integer code for each row's name, as one array for each table.
+
+    Equal names get equal codes, even if one source shortens its kernel names.
     """
     names_by_code = [
         {code: without_descriptor_suffix(one.spans.strings[code]) for code in one.spans.codes("name")}
@@ -99,10 +99,10 @@ def _key_column(name: FieldName | None, first: Table, second: Table) -> Pairs | 
 
 
 def _by_readings(first: Table, second: Table) -> Pairs:
-    """Pairs the events of a ledger, which has a clock reading before and after each event, with the recorded events.
+    """Pairs the events of a ledger with the recorded events.
 
-    Each row gets the first similar event that starts between its readings. The rest are paired in order if their counts
-    agree.
+    The ledger has a clock reading before and after each event. Each ledger row is paired with the first matching event
+    that starts between its two readings. The remaining rows are paired in order if both sides have equally many.
     """
     start, end, found = first.spans.start, first.spans.end, second.spans.start
     if len(found) == len(start) and ((start <= found) & (found <= end)).all() and (end[:-1] < start[1:]).all():
@@ -111,7 +111,10 @@ def _by_readings(first: Table, second: Table) -> Pairs:
     partner, is_free, names = np.full(len(first), NONE), np.ones(len(second), bool), shared_names(first, second)
 
     def pair_by(key: tuple[FieldName, ...]) -> bool:
-        """Returns True if it paired any rows. Of several rows with equal keys and readings, it pairs only one."""
+        """Pairs the remaining rows whose `key` fields are equal, and returns True if it paired any.
+
+        If several ledger rows match the same event, only the first of them is paired.
+        """
         if not (len(rows := np.flatnonzero(partner == NONE)) and is_free.any()):
             return False
         columns = [*filter(None, (_key_column(name, first, second) for name in key))]
@@ -151,9 +154,7 @@ def _rows_with_unique_key(keys: Ints) -> Ints:
 
 
 def _in_groups_of_equal_size(first: Narrow, second: Narrow) -> Pairs:
-    """Pairs the n-th row of a group with the n-th row of that group on the other side, if both
-    sides have equally many.
-    """
+    """Pairs the rows of each group in order, but only if both tables have equally many rows in that group."""
     size = max(first.max(), second.max()) + 1
     is_equal: Mask = np.bincount(first, minlength=size) == np.bincount(second, minlength=size)
     orders = (np.argsort(narrowed(groups), kind="stable") for groups in (first, second))
@@ -162,9 +163,7 @@ def _in_groups_of_equal_size(first: Narrow, second: Narrow) -> Pairs:
 
 
 def _nearest(names: Narrow, starts: Ints, other_names: Narrow, other_starts: Ints) -> Pairs:
-    """Pairs rows of the same name whose start times are nearer to each other than to any other row of the opposite
-    side.
-    """
+    """Pairs two rows of the same name, one from each table, if each is the other's nearest in start time."""
     all_names, all_starts = np.concatenate([names, other_names]), np.concatenate([starts, other_starts])
     order = np.lexsort((all_starts, all_names))
     are_candidates = (np.diff(all_names[order]) == 0) & np.diff(order < len(names))

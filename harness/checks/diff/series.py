@@ -21,19 +21,19 @@ def diff_series(first: Source, second: Source) -> Findings:
     for key, series in {**own, **others}.items():
         if key in own and key in others:
             if difference := differing_samples(own[key], others[key], first, second):
-                faults.append(_fault(series, "samples-equal", difference))
+                faults.append(_fault(series, "samples-equal", f"Expected {_name(series)} to be the same in both files. {difference}"))
             if series.metric in XGMI_TOTALS and (own[key].stated_unit == "bytes") != (series.stated_unit == "bytes"):
                 units = f"{own[key].stated_unit} in the {first.name} and {series.stated_unit} in the {second.name}"
-                faults.append(_fault(series, "series-unit-equal", f"should have one unit, but is labelled {units}"))
+                faults.append(_fault(series, "series-unit-equal", f"Expected {_name(series)} to have one unit, but it is labelled {units}"))
         elif is_in_every_file(series):
             having, lacking = (first, second) if key in own else (second, first)
-            text = f"is in the {having.name}, but is missing from the {lacking.name}"
+            text = f"Expected {_name(series)} in both files. It is in the {having.name}, but is missing from the {lacking.name}"
             faults.append(_fault(series, f"{lacking.name.lower()}-has-series", text))
         else:
             left_out.append(series.name)
 
     def kind(fault: Finding) -> object:
-        """Returns the key by which faults are reported together: the GPU if one source lacks it, or else the metric."""
+        """Returns the key that groups faults into one finding: the GPU if a source lacks it, or else the metric."""
         if fault.gpu is None or not all(fault.gpu in source.recording.sampled_gpus for source in (first, second)):
             return fault.invariant, fault.gpu
         return fault.invariant, fault.metric in XGMI_TOTALS or fault.metric
@@ -43,28 +43,27 @@ def diff_series(first: Source, second: Source) -> Findings:
         for fault, *more in grouped(faults, kind).values()
     ]
     count = sum(len(series.times) for key, series in others.items() if key in own)
-    success = f"the {first.name} and the {second.name} have the same {counted(count, 'sample')}"
+    success = f"The {first.name} and the {second.name} have the same {counted(count, 'sample')}"
     return or_pass(summaries, success + f"; not compared: {listed(left_out)}" * bool(left_out) if count else None)
 
 
+def _name(series: Series) -> str:
+    return title(series.metric) + ("" if series.link is None else f" on link {series.link}")
+
+
 def _fault(series: Series, invariant: str, text: str) -> Finding:
-    name = title(series.metric) + ("" if series.link is None else f" on link {series.link}")
-    where = {"metric": series.metric, "gpu": series.gpu, "link": series.link}
-    return failed(Reason.MISMATCH, f"{name} {text}", invariant=invariant, **where)
+    return failed(Reason.MISMATCH, text, invariant, metric=series.metric, gpu=series.gpu, link=series.link)
 
 
 def differing_samples(one: Series, other: Series, first: Source, second: Source) -> str | None:
-    """Describes how two copies of a series differ, as text that follows the series' name.
-
-    Returns None if they agree.
-    """
+    """Returns a sentence that says how a series differs between two sources, or None if it does not differ."""
     if not is_polled(one) and len(one.times) == len(other.times):
         one = replace(one, times=other.times)
     if np.array_equal(one.times, other.times) and np.array_equal(one.values, other.values):
         return None
     _, rows, other_rows = np.intersect1d(one.times, other.times, return_indices=True)
     counts = (
-        f"has {counted(len(one.times), 'sample')} in the {first.name} and {len(other.times):,} in the {second.name}"
+        f"It has {counted(len(one.times), 'sample')} in the {first.name} and {len(other.times):,} in the {second.name}"
     )
     if not (len(one.times) and len(other.times)):
         return counts
@@ -88,6 +87,6 @@ def differing_samples(one: Series, other: Series, first: Source, second: Source)
     if same.all():
         return None
     at = int(np.where(same, -1, np.nan_to_num(np.abs(values - other_values), nan=np.inf)).argmax())
-    found = f"reads {number(values[at])} in the {first.name} and {number(other_values[at])} in the {second.name}"
+    found = f"It reads {number(values[at])} in the {first.name} and {number(other_values[at])} in the {second.name}"
     when = moment(int(one.times[rows][at]) - origin)
     return f"{found} {when} ({np.count_nonzero(~same):,} of {len(same):,} samples differ)"

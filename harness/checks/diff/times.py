@@ -19,10 +19,11 @@ _MIN_EVENTS_FOR_MAJORITY = 3
 _MIN_EVENTS_FOR_TYPICAL_SKEW = 11
 _MAX_INTERRUPTED_SHARE = 0.75
 _LONG_WAIT_NS = 50_000_000
-"""A wait longer than this is not just preemption: even on a busy machine, a thread is rescheduled sooner."""
+"""A wait longer than this cannot be due to preemption alone, since even a busy machine reschedules sooner."""
 _OUTER_READINGS_FACTOR = 4
-"""Widens the tolerance for a legacy trace, whose region encloses the database's and includes thread setup (0.5 ms was
-seen).
+"""The factor by which the duration tolerance is widened when a legacy trace has the longer duration.
+
+A region in a legacy trace encloses the same region in the database, and can include about 0.5 ms of thread setup.
 """
 
 
@@ -60,7 +61,7 @@ def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iter
             if table.conventions.trims_overlaps and table.domain.table == "dispatch" and wrong.any():
                 wrong &= ~_within_an_overlap(times, truth)
         values = _moment(first, edge, one), _distance(one, other)
-        yield replace(difference(first, second, edge, wrong, *values), severity=apart)
+        yield difference(first, second, edge, wrong, *values, severity=apart)
     if not is_exact:
         lengths = [np.where(have_ends, end - start, 0) for start, end in zip(starts, ends, strict=True)]
         outer, inner = lengths[::-1] if first.conventions.shares_timestamps else lengths
@@ -79,18 +80,18 @@ def _outside_readings(first: Table, second: Table, edge: str, times: Ints, toler
     beyond = np.concatenate([narrowed(distances.clip(min=0)) for distances in by_block])
 
     def detail(row: int) -> str:
-        return f"{edge}s {duration(int(beyond[row]))} too {'early' if is_early[row] else 'late'}"
+        return f"The worst {edge}s {duration(int(beyond[row]))} too {'early' if is_early[row] else 'late'}"
 
     found = difference(first, second, edge, beyond > tolerances.exact)
-    expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s clock readings around it"
+    expectation = f"Expected each {first.domain.noun} to {edge} between the {first.source}'s clock readings around it"
     return replace(found, detail=detail, severity=beyond, expectation=expectation)
 
 
 def _cut_short(first: Table, second: Table) -> Violation:
-    """Returns a violation if most long blocking calls are recorded with under two thirds of their duration in the
-    ledger.
+    """Returns a violation if most long blocking calls are recorded as much shorter than the ledger says.
 
-    The ledger's duration includes the profiler's overhead, but that is small compared with a long wait for the GPU.
+    The limit is two thirds of the ledger's duration. That duration includes the profiler's overhead, but the overhead
+    is small compared with a long wait for the GPU.
     """
     rows = np.flatnonzero(first.spans.having("name", hip.blocks) & ~second.spans.unclosed)
     rows, wrong = rows[first.spans[rows].duration > _LONG_WAIT_NS], np.zeros(len(first), bool)
@@ -120,9 +121,9 @@ def _too_far_apart(table: Table, apart: Ints, tolerances: Tolerances) -> Mask:
 
 
 def _usually_differ(table: Table, outer: Ints, inner: Ints, skew: float) -> Mask:
-    """Marks the events whose durations differ, if most events of their name do.
+    """Marks the events whose durations differ between two sources, but only if most events of that name differ.
 
-    Preemption can lengthen either duration, because the profiler ends a region in the legacy trace first.
+    A single difference is harmless, because the thread may be preempted between the two sources' clock readings.
     """
     names, wrong = table.spans.name, np.zeros(len(table), bool)
     counts = tally(names)

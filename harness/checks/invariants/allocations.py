@@ -27,26 +27,27 @@ _ALLOCATE, _FREE = "ALLOCATE", "FREE"
     "possible-work",
     "allocation-size-possible",
     Reason.OUT_OF_RANGE,
-    "each allocation to be larger than 0 bytes, and smaller than 1 TiB on a GPU",
+    "Expected each allocation to be larger than 0 bytes, and smaller than 1 TiB on a GPU",
 )
 def _allocation_size_possible(table: Table, context: Context) -> Violations:
     if table.domain.name == "allocation":
         sizes = table.spans.bytes
         wrong = (sizes <= 0) | ((sizes >= MAX_GPU_BYTES) & (table.spans.gpu != UNKNOWN))
         among = _named(table.spans, _ALLOCATE) & ((sizes != UNKNOWN) | ("bytes" in table.conventions.promises))
-        yield in_table(table, wrong, among, detail=lambda row: f"has {sizes[row]:,} bytes")
+        yield in_table(table, wrong, among, detail=lambda row: f"The first has {sizes[row]:,} bytes")
 
 
 @OF_WORK.add(
     "calls",
     "allocation-fits-call",
     Reason.MISMATCH,
-    "each HIP call that allocates memory to have an allocation of the requested size",
-    also={"allocation-on-chosen-gpu": "each allocation to be on the GPU that its thread selected"},
+    "Expected each HIP call that allocates memory to have an allocation of the requested size",
+    also={"allocation-on-chosen-gpu": "Expected each allocation to be on the GPU that its thread selected"},
 )
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
-    """Compares allocations with their calls. The runtime may round the size up, or allocate its own memory in the same
-    call.
+    """Compares each allocation's size and GPU with its HIP call.
+
+    The runtime may round the size up, or allocate its own memory in the same call.
     """
     spans = _of_process(work, context)
     spans = spans[_named(spans, _ALLOCATE)]
@@ -64,14 +65,14 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
     required = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
 
     def detail(row: int) -> str:
-        return f"requests {asked[row]:,} bytes, but its allocations have the sizes {sizes[call == row].tolist()[:5]}"
+        return f"The first requests {asked[row]:,} bytes, but its allocations have the sizes {sizes[call == row].tolist()[:5]}"
 
     yield in_calls(work, ~np.isin(calls.rows, call[fits]), required, detail=detail)
     yield _on_chosen_gpu(work, context, spans, np.where(fits & on_device[call], calls.chosen_device[call], UNKNOWN))
 
 
 @OF_WORK.add(
-    "order", "allocation-within-call", Reason.OUT_OF_RANGE, "each allocation and free to happen during its call"
+    "order", "allocation-within-call", Reason.OUT_OF_RANGE, "Expected each allocation and free to happen during its call"
 )
 def _allocation_within_call(work: Work, context: Context) -> Violations:
     if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
@@ -80,12 +81,12 @@ def _allocation_within_call(work: Work, context: Context) -> Violations:
         beyond = np.maximum(calls.start - spans.start, spans.end - calls.end)
         wrong = checked & ~calls.unclosed & (beyond > context.limits["max_clock_skew_ns"])
         yield Violation(
-            spans, "allocation", wrong, checked, lambda row: f"lies {duration(beyond[row])} outside its call"
+            spans, "allocation", wrong, checked, lambda row: f"The first lies {duration(beyond[row])} outside its call"
         )
 
 
 @OF_WORK.add(
-    "calls", "allocation-on-calling-thread", Reason.MISMATCH, "each allocation and free to be on its call's thread"
+    "calls", "allocation-on-calling-thread", Reason.MISMATCH, "Expected each allocation and free to be on its call's thread"
 )
 def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
     if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
@@ -94,12 +95,12 @@ def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
         checked = (call != NONE) & (found != UNKNOWN) & (expected != UNKNOWN)
         wrong = checked & (found != expected)
         yield Violation(
-            spans, "allocation", wrong, checked, lambda row: f"is on thread {found[row]} instead of {expected[row]}"
+            spans, "allocation", wrong, checked, lambda row: f"The first is on thread {found[row]} instead of {expected[row]}"
         )
 
 
 @OF_WORK.add(
-    "calls", "free-has-call-address", Reason.MISMATCH, "each hipFree call to free the address that it was given"
+    "calls", "free-has-call-address", Reason.MISMATCH, "Expected each hipFree call to free the address that it was given"
 )
 def _free_has_call_address(work: Work, context: Context) -> Violations:
     """Compares frees with their calls. The runtime may cache the memory, or release its own memory in the same call."""
@@ -113,7 +114,7 @@ def _free_has_call_address(work: Work, context: Context) -> Violations:
         work,
         ~freed,
         freeing & np.isin(asked, addresses[addresses > 0]),
-        detail=lambda row: f"was given {asked[row]:#x}",
+        detail=lambda row: f"The first was given {asked[row]:#x}",
     )
 
 
@@ -129,8 +130,8 @@ def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) ->
     wrong |= ((expected != UNKNOWN) & (agents != expected)) | ((spans.gpu == UNKNOWN) & work.conventions.lists_agents)
 
     def detail(row: int) -> str:
-        own = "" if expected[row] == UNKNOWN else f", which is agent {expected[row]}"
-        return f"is on agent {agents[row]}, but was made on HIP device {devices[row]}{own}"
+        agent = "" if expected[row] == UNKNOWN else f" (agent {expected[row]})"
+        return f"The first is on agent {agents[row]}, but its thread had selected HIP device {devices[row]}{agent}"
 
     return Violation(
         spans,
@@ -142,7 +143,7 @@ def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) ->
     )
 
 
-@OF_WORK.add("possible-work", "allocations-apart", Reason.MISMATCH, "no allocation to overlap one that is still live")
+@OF_WORK.add("possible-work", "allocations-apart", Reason.MISMATCH, "Expected no allocation to overlap memory that has not been freed yet")
 def _allocations_apart(work: Work, context: Context) -> Violations:
     """Finds overlapping allocations. Memory counts as live from the end of its allocation to the start of its free."""
     spans = _of_process(work, context)
@@ -163,7 +164,7 @@ def _allocations_apart(work: Work, context: Context) -> Violations:
             wrong[row] = True
         else:
             live.insert(at, (first, first + size))
-    yield Violation(spans, "allocation", wrong, checked, lambda row: f"has the address {addresses[row]:#x}")
+    yield Violation(spans, "allocation", wrong, checked, lambda row: f"The first has the address {addresses[row]:#x}")
 
 
 def _of_process(work: Work, context: Context) -> Spans:

@@ -19,7 +19,7 @@ from harness.result import Reason
 _TRACK_OWNERS: dict[str, Column] = {"api_call": "thread", "region": "thread", "dispatch": "queue"}
 
 
-@OF_TABLE.add("agree", "annotated-times", Reason.MISMATCH, "each slice's annotated times to equal its own times")
+@OF_TABLE.add("agree", "annotated-times", Reason.MISMATCH, "Expected each slice's annotated times to equal its own times")
 def _annotated_times(table: Table, context: Context) -> Violations:
     spans, skew = table.spans, context.limits["max_device_skew_ns"]
 
@@ -30,7 +30,7 @@ def _annotated_times(table: Table, context: Context) -> Violations:
             table,
             wrong,
             detail=lambda row: (
-                f"has {key} {'none' if noted[row] == UNKNOWN else noted[row]} instead of {expected[row]}"
+                f"The first has {key} {'none' if noted[row] == UNKNOWN else noted[row]} instead of {expected[row]}"
             ),
         )
 
@@ -42,7 +42,7 @@ def _annotated_times(table: Table, context: Context) -> Violations:
             yield differing("end_ns", np.where(swapped, spans.end, table.end), spans.end)
 
 
-@OF_TABLE.add("agree", "annotated-thread", Reason.MISMATCH, "each slice's annotations to name the thread of its track")
+@OF_TABLE.add("agree", "annotated-thread", Reason.MISMATCH, "Expected each slice's annotations to name the thread of its track")
 def _annotated_thread(table: Table, context: Context) -> Violations:
     if table.conventions.has_flows and "thread" in table.conventions.promises and table.domain.table in ON_THE_HOST:
         noted, threads = table.column("noted_thread"), table.column("thread")
@@ -50,13 +50,14 @@ def _annotated_thread(table: Table, context: Context) -> Violations:
             table,
             noted != threads,
             noted != UNKNOWN,
-            detail=lambda row: f"names thread {noted[row]} instead of {threads[row]}",
+            detail=lambda row: f"The first names thread {noted[row]} instead of {threads[row]}",
         )
 
 
 def _ends_only_swapped(everything: Spans, spans: Spans) -> Mask:
-    """Marks the slices whose track still has every annotated end time. Slices that overlap on one track swap their
-    ends.
+    """Marks the slices on tracks where each annotated end time is the real end time of some slice.
+
+    Perfetto swaps the ends of two slices that overlap on one track, so such a mismatch is not a fault.
     """
     others = everything[np.isin(everything.lane, spans.lane)]
     noted = np.where((ends := others.column("noted_end")) == UNKNOWN, others.end, ends)
@@ -65,7 +66,7 @@ def _ends_only_swapped(everything: Spans, spans: Spans) -> Mask:
 
 
 @OF_TABLE.add(
-    "agree", "track-of-own-stream", Reason.MISMATCH, "each event on a stream's track to belong to that stream"
+    "agree", "track-of-own-stream", Reason.MISMATCH, "Expected each event on a stream's track to belong to that stream"
 )
 def _track_of_own_stream(table: Table, context: Context) -> Violations:
     if (on_one := (named := table.column("track_stream")) != UNKNOWN).any():
@@ -73,14 +74,14 @@ def _track_of_own_stream(table: Table, context: Context) -> Violations:
         wrong = (
             (streams != named) & (streams != UNKNOWN) if table.domain.table not in ("api_call", "region") else on_one
         )
-        yield in_table(table, wrong, on_one, detail=lambda row: f"is on the track of stream {named[row]}")
+        yield in_table(table, wrong, on_one, detail=lambda row: f"The first is on the track of stream {named[row]}")
 
 
 @OF_TABLE.add(
     "agree",
     "track-has-one-owner",
     Reason.MISMATCH,
-    "each thread and each queue to have exactly one track of its own",
+    "Expected each thread and each queue to have exactly one track of its own",
 )
 def _track_has_one_owner(table: Table, context: Context) -> Violations:
     recording, lanes = context.source.recording, table.spans.lane
@@ -104,5 +105,5 @@ def _track_has_one_owner(table: Table, context: Context) -> Violations:
         table,
         wrong,
         own,
-        detail=lambda row: f"is on the track {recording.tracks[lanes[row]].strip() or 'with no name'}",
+        detail=lambda row: f"The first is on the track {recording.tracks[lanes[row]].strip() or 'with no name'}",
     )

@@ -20,10 +20,10 @@ from harness.text import counted, listed, number
     "derived",
     "rccl-bytes-from-calls",
     Reason.MISMATCH,
-    "each RCCL call to add its bytes to the RCCL byte counter",
+    "Expected each RCCL call to add its bytes to the RCCL byte counter",
     also={
-        "rccl-bytes-recorded": "a counter of the bytes that RCCL calls move",
-        "rccl-bytes-on-their-gpu": "the bytes of each RCCL call to be attributed to the GPU of its communicator",
+        "rccl-bytes-recorded": "Expected a file with RCCL calls to have an RCCL byte counter",
+        "rccl-bytes-on-their-gpu": "Expected the bytes of each RCCL call to be attributed to the GPU of its communicator",
     },
 )
 def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
@@ -47,11 +47,14 @@ def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
     "derived",
     "rccl-bytes-match-ledger",
     Reason.MISMATCH,
-    "the counters of RCCL's bytes to follow the ledger's calls on each GPU",
-    also={"rccl-totals-apart": "the bytes that a GPU sends and those that it receives to be added up apart"},
+    "Expected each GPU's RCCL byte counters to match the sizes of the RCCL calls in the ledger",
+    also={"rccl-totals-apart": "Expected each GPU to have separate RCCL totals for bytes sent and bytes received"},
 )
 def _rccl_bytes_match_ledger(source: Source, context: Context) -> Outcomes:
-    """rocprofiler-sdk 1.3 gives no arguments for RCCL's calls, so only a ledger knows their sizes."""
+    """Compares the RCCL byte counters with the calls in the ledger.
+
+    rocprofiler-sdk 1.3 records no arguments for RCCL calls, so their sizes must come from the ledger.
+    """
     if not (ledger := context.facts.ledger) or source.coverage != "exact":
         return
     counted_calls = {name for names in rccl.COUNTED_CALLS.values() for name in names}
@@ -78,14 +81,17 @@ def _rccl_bytes_match_ledger(source: Source, context: Context) -> Outcomes:
         if _are_alike(expected, found):
             yield examined(int(own.sum()), "RCCL call")
         else:
-            seen = (listed(map("{:,}".format, values[0]), 4) for values in (expected, found))
-            text = f"Expected {label} to read {next(seen)} on the first GPU, as in the ledger, found {next(seen)}"
+            wanted, seen = (listed(map("{:,}".format, values[0]), 4) for values in (expected, found))
+            text = f"Expected {label} to read {wanted} on the first GPU, as in the ledger, found {seen}"
             is_mixed = _are_alike(totals(sizes, own), found)
             yield failed(Reason.MISMATCH, text, "rccl-totals-apart" if is_mixed else None, metric=label)
 
 
 def _are_alike(expected: list[list[int]], found: list[list[int]]) -> bool:
-    """Each list has one GPU's readings. A trace has those of all GPUs on one track."""
+    """True if the counter has the expected readings. Each inner list holds one GPU's readings.
+
+    A trace puts the readings of all GPUs on one track, so they are then compared in any order.
+    """
     if len(found) == 1 < len(expected):
         return sorted(found[0]) == sorted(value for own in expected for value in own)
     return sorted(found) == sorted(expected)
@@ -113,7 +119,7 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
         calls,
         ~fits,
         sizes != UNKNOWN,
-        detail=lambda row: f"moves {sizes[row]:,} bytes, but the counter reads {number(values[row])}",
+        detail=lambda row: f"The first moves {sizes[row]:,} bytes, but the counter reads {number(values[row])}",
     )
     attributed = np.array([UNKNOWN if one.gpu is None else one.gpu for one in series])[owner]
     if (known := attributed != UNKNOWN).any():
@@ -124,15 +130,16 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
             elsewhere | minority(numbered(communicators), attributed, known & (communicators != UNKNOWN)),
             known,
             detail=lambda row: (
-                f"is attributed to GPU {attributed[row]}" + (f" but ran on GPU {gpus[row]}" if elsewhere[row] else "")
+                f"The first is attributed to GPU {attributed[row]}" + (f" but ran on GPU {gpus[row]}" if elsewhere[row] else "")
             ),
             invariant="rccl-bytes-on-their-gpu",
         )
 
 
 def _launched_on(calls: Table, source: Source) -> tuple[Ints, Ints]:
-    """Returns the GPU index and the HIP device id of the kernel that each RCCL call launched. The GPU is UNKNOWN
-    without one.
+    """Returns the GPU index and the HIP device id of the kernel that each RCCL call launched.
+
+    The GPU index is UNKNOWN for a call that launched no kernel.
     """
     work = next((work for work in source.processes if len(work.calls) and len(work)), None)
     if work is None:
@@ -145,7 +152,7 @@ def _launched_on(calls: Table, source: Source) -> tuple[Ints, Ints]:
     return np.where(inside, gpus[last], UNKNOWN), work.calls.device[last].astype(np.int64)
 
 
-@OF_SOURCE.add("derived", "copy-bytes-from-copies", Reason.MISMATCH, f"{BYTES_IN_FLIGHT} to show the copies in flight")
+@OF_SOURCE.add("derived", "copy-bytes-from-copies", Reason.MISMATCH, f"Expected the counter {BYTES_IN_FLIGHT} to equal the total size of the copies in progress")
 def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
     if (series := _named(BYTES_IN_FLIGHT, source)) and (copies := source.tables.get("copy")):
         starts, ends, sizes, agents = (
@@ -161,7 +168,7 @@ def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
         shown = [_shows(one.times, one.values, starts, in_flight) for one in series]
         checked = (sizes != UNKNOWN) & (agents != UNKNOWN)
         yield in_table(
-            copies, ~np.any(shown, axis=0), checked, detail=lambda row: f"should raise it to {in_flight[row]:,} bytes"
+            copies, ~np.any(shown, axis=0), checked, detail=lambda row: f"The first should raise the counter to {in_flight[row]:,} bytes"
         )
         if checked.all() and np.any(shown, axis=0).all():
             yield from (found for one in series for found in _readings_without_copies(one, copies))
@@ -179,23 +186,25 @@ def _readings_without_copies(series: Series, copies: Table) -> Findings:
     )
     expected = min(in_flight, key=lambda one: np.count_nonzero(np.abs(series.values - one) >= BYTES_ROUNDED_TO))
     if len(wrong := np.flatnonzero(np.abs(series.values - expected) >= BYTES_ROUNDED_TO)):
-        found = f"found {number(series.values[wrong[0]])} {copies.spans.at(times[wrong[0]])}"
-        yield failed(
-            Reason.MISMATCH, f"Expected {series.name} to show the {expected[wrong[0]]:,} bytes in flight, {found}"
-        )
+        row = wrong[0]
+        text = f"Expected {series.name} to show the {expected[row]:,} bytes in flight, found {number(series.values[row])} {copies.spans.at(times[row])}"
+        yield failed(Reason.MISMATCH, text)
 
 
 @OF_SOURCE.add(
-    "derived", "allocated-bytes-from-allocations", Reason.MISMATCH, f"{ALLOCATED_BYTES} to rise by each allocation"
+    "derived", "allocated-bytes-from-allocations", Reason.MISMATCH, f"Expected the counter {ALLOCATED_BYTES} to rise by the size of each allocation"
 )
 def _allocated_bytes_from_allocations(source: Source, context: Context) -> Violations:
-    """Compares the counter of allocated bytes with the allocations in another file, since its own file lists none."""
+    """Compares the counter of allocated bytes with the allocations in another file of the same process.
+
+    The file that has this counter does not list the allocations.
+    """
     tables = (one.tables.get("allocation") for one in context.facts.sources)
     if (series := _named(ALLOCATED_BYTES, source)) and (table := next(filter(None, tables), None)):
         sizes, starts = table.column("bytes"), table.spans.start
         shown = [_shows(one.times, np.diff(one.values, prepend=0), starts, sizes) for one in series]
         checked = table.spans.having("name", "ALLOCATE".__eq__) & (sizes > 0)
-        yield in_table(table, ~np.any(shown, axis=0), checked, detail=lambda row: f"has {sizes[row]:,} bytes")
+        yield in_table(table, ~np.any(shown, axis=0), checked, detail=lambda row: f"The first has {sizes[row]:,} bytes")
 
 
 def _named(label: str, source: Source) -> list[Series]:

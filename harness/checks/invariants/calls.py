@@ -25,7 +25,7 @@ A_MOMENT_NS = 2_000
 _HAS_PARAMETERS = re.compile(r"hip(.*(Launch|Malloc|Free|Mem|Stream|Event|Graph|Module).*|[GS]etDevice.*)")
 
 
-@OF_WORK.add("calls", "call-has-arguments", Reason.MISSING, "each HIP call to have all its arguments")
+@OF_WORK.add("calls", "call-has-arguments", Reason.MISSING, "Expected each HIP call to have all its arguments")
 def _call_has_arguments(work: Work, context: Context) -> Violations:
     """Finds calls that lack arguments. Only records in the categories that end in `_EXT` carry arguments."""
     calls = work.hip_calls
@@ -40,17 +40,17 @@ def _call_has_arguments(work: Work, context: Context) -> Violations:
             work,
             counts < least,
             recorded,
-            detail=lambda row: f"has {counts[row]} arguments instead of at least {least[row]}",
+            detail=lambda row: f"The first has {counts[row]} arguments instead of at least {least[row]}",
         )
 
 
-@OF_WORK.add("possible-work", "call-takes-time", Reason.OUT_OF_RANGE, "each HIP call to last longer than 0 ns")
+@OF_WORK.add("possible-work", "call-takes-time", Reason.OUT_OF_RANGE, "Expected each HIP call to last longer than 0 ns")
 def _call_takes_time(work: Work, context: Context) -> Violations:
     yield in_calls(work, (work.hip_calls.duration == 0) & ~work.hip_calls.unclosed)
 
 
 @OF_WORK.add(
-    "possible-work", "argument-has-value", Reason.MISSING, "no HIP call to have an argument stored as SQL NULL"
+    "possible-work", "argument-has-value", Reason.MISSING, "Expected no HIP call to have an argument stored as SQL NULL"
 )
 def _argument_has_value(work: Work, context: Context) -> Violations:
     """Finds arguments that are NULL in the database.
@@ -66,7 +66,7 @@ def _argument_has_value(work: Work, context: Context) -> Violations:
     "unique",
     "one-call-at-a-time",
     Reason.DUPLICATE,
-    "no HIP call to start inside a call of the same function on its thread",
+    "Expected no HIP call to start inside a call of the same function on its thread",
 )
 def _one_call_at_a_time(work: Work, context: Context) -> Violations:
     calls, twins = work.hip_calls, np.zeros(len(work.hip_calls), bool)

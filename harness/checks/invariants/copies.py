@@ -22,7 +22,7 @@ _NO_GPU = ("HOST_TO_HOST", "NONE")
 
 
 @OF_WORK.add(
-    "copies", "copy-has-call-direction", Reason.MISMATCH, "each copy to have the direction that its call specified"
+    "copies", "copy-has-call-direction", Reason.MISMATCH, "Expected each copy to have the direction that its call specified"
 )
 def _copy_has_call_direction(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
@@ -34,11 +34,11 @@ def _copy_has_call_direction(work: Work, context: Context) -> Violations:
             work.direction != expected,
             among,
             "copy",
-            detail=lambda row: f"should go {hip.DIRECTIONS[expected[row]]}",
+            detail=lambda row: f"The first should go {hip.DIRECTIONS[expected[row]]}",
         )
 
 
-@OF_WORK.add("copies", "copy-has-call-size", Reason.MISMATCH, "the copies of each call to add up to the requested size")
+@OF_WORK.add("copies", "copy-has-call-size", Reason.MISMATCH, "Expected the copies of each call to add up to the requested size")
 def _copy_has_call_size(work: Work, context: Context) -> Violations:
     """Compares each call's size with the sum of its copies, because HIP may split one call into several copies."""
     if work.is_kernel.all():
@@ -59,12 +59,12 @@ def _copy_has_call_size(work: Work, context: Context) -> Violations:
         short | (moved > sizes),
         checked,
         severity=np.abs(moved - sizes),
-        detail=lambda row: f"moves {moved[row]:,} bytes instead of {sizes[row]:,}",
+        detail=lambda row: f"The worst moves {moved[row]:,} bytes instead of {sizes[row]:,}",
     )
 
 
 @OF_WORK.add(
-    "copies", "large-copy-recorded", Reason.MISSING, "each call that copies 1 MiB or more to have a copy or a kernel"
+    "copies", "large-copy-recorded", Reason.MISSING, "Expected each HIP call that copies 1 MiB or more to have a recorded copy or kernel"
 )
 def _large_copy_recorded(work: Work, context: Context) -> Violations:
     calls = work.calls
@@ -78,11 +78,13 @@ def _large_copy_recorded(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "copies", "repeated-copy-recorded", Reason.MISSING, "each copy call to have a copy if an identical call has one"
+    "copies", "repeated-copy-recorded", Reason.MISSING, "Expected each hipMemcpy call to have a recorded copy if a call with the same arguments has one"
 )
 def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
-    """Finds lost small copies. HIP may do a small copy on the CPU, but it treats calls with equal buffers and size
-    alike.
+    """Finds small copies that the profiler lost.
+
+    HIP may do a small copy on the CPU, which leaves no record. But it handles all calls with the same buffers and size
+    in the same way, so if one of them has a recorded copy, all must.
     """
     calls = work.calls
     if work.is_kernel.all() or not context.source.traces("kernel"):
@@ -99,7 +101,7 @@ def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
     yield in_calls(work, without_work & work.must_be_recorded & ~calls.failed(copies), required)
 
 
-@OF_WORK.add("copies", "hsa-copy-recorded", Reason.MISSING, "each HSA call that starts a copy to have a recorded copy")
+@OF_WORK.add("copies", "hsa-copy-recorded", Reason.MISSING, "Expected each HSA call that starts a copy to have a recorded copy")
 def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
     """Finds lost HSA copies. A copy is required only if a later HIP call waited for it."""
     engine = work.hsa_calls[work.hsa_calls.having("name", lambda name: name.startswith("hsa_amd_memory_async_copy"))]
@@ -108,10 +110,11 @@ def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
         yield Violation(engine, "HSA call", awaited & ~np.isin(work.ids_of(engine), work.ids), awaited)
 
 
-@OF_WORK.add("copies", "copy-has-call-addresses", Reason.MISMATCH, "each copy to lie within the buffers of its call")
+@OF_WORK.add("copies", "copy-has-call-addresses", Reason.MISMATCH, "Expected each copy to lie within the buffers of its call")
 def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
-    """Compares each copy's GPU addresses with its call's. The host address may be a staging buffer, so it is not
-    checked.
+    """Compares each copy's GPU addresses with its call's.
+
+    The host address may be a staging buffer, so it is not checked.
     """
     if work.is_kernel.all():
         return
@@ -127,7 +130,7 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
             wrong,
             checked,
             "copy",
-            detail=lambda row: f"has the address {found[row]:#x}, but its call's `{argument}` is {asked[row]:#x}",
+            detail=lambda row: f"The first has the address {found[row]:#x}, but its call's `{argument}` is {asked[row]:#x}",
         )
 
     yield at_one_end("source_address", "src", hip.DEVICE_TO_HOST)
@@ -136,7 +139,5 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
 
 def _staged(work: Work) -> Mask:
     """Marks the calls whose data was staged through the host, as happens between GPUs without peer access."""
-    to_host, from_host = (
-        work.total_by_call(work.direction == way) > 0 for way in (hip.DEVICE_TO_HOST, hip.HOST_TO_DEVICE)
-    )
-    return np.asarray(to_host & from_host & np.isin(work.calls.direction, (hip.DEVICE_TO_DEVICE, UNKNOWN)))
+    both_ways = work.copies_to_and_from_host(work.direction)
+    return np.asarray(both_ways & np.isin(work.calls.direction, (hip.DEVICE_TO_DEVICE, UNKNOWN)))

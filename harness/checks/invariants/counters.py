@@ -17,16 +17,16 @@ RESTORED_WAVES = 0.05
 
 
 @OF_SOURCE.add(
-    "derived", "counter-during-kernel", Reason.MISMATCH, "each counter value to be timestamped during a kernel"
+    "derived", "counter-during-kernel", Reason.MISMATCH, "Expected each counter value to be timestamped during a kernel"
 )
 def _counter_during_kernel(source: Source, context: Context) -> Outcomes:
     for counter in per_kernel(source.recording) if source.coverage == "exact" else ():
         if counter.strays:
-            text = f"Expected each value of {counter.name} to lie within a kernel, found {counter.strays:,} that do not"
+            text = f"Expected each value of {counter.name} to be timestamped during a kernel, found {counter.strays:,} outside any kernel"
             yield failed(Reason.MISMATCH, text, metric=counter.name)
 
 
-@OF_SOURCE.add("derived", "counter-for-each-kernel", Reason.MISMATCH, "a counter to be recorded once for each kernel")
+@OF_SOURCE.add("derived", "counter-for-each-kernel", Reason.MISMATCH, "Expected a counter to be recorded once for each kernel")
 def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
     def miscounted(counter: CounterTotals) -> Violation:
         return Violation(
@@ -34,14 +34,14 @@ def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
             "kernel",
             counter.expected & (counter.samples != counter.instances),
             counter.expected,
-            lambda row: f"has {counted(counter.samples[row], 'value')} instead of {counter.instances[row]}",
-            expectation=f"{counter.name} to be recorded once for each kernel",
+            lambda row: f"The first has {counted(counter.samples[row], 'value')} instead of {counter.instances[row]}",
+            expectation=f"Expected {counter.name} to be recorded once for each kernel",
         )
 
     yield from map(miscounted, per_kernel(source.recording) if source.coverage == "exact" else ())
 
 
-@OF_SOURCE.add("derived", "counter-counts", Reason.MISMATCH, "a counter of waves, cycles or instructions to be above 0")
+@OF_SOURCE.add("derived", "counter-counts", Reason.MISMATCH, "Expected a counter of waves, cycles or instructions to be above 0")
 def _counter_counts(source: Source, context: Context) -> Violations:
     for counter in per_kernel(source.recording):
         kernels, has_value = source.recording.kernels, counter.samples > 0
@@ -51,10 +51,10 @@ def _counter_counts(source: Source, context: Context) -> Violations:
             doubt = None if len(source.recording.copies) else "empty kernels execute no instructions of this kind"
         elif not launch_counters.counts_every_kernel(counter.name):
             continue
-        yield Violation(kernels, "kernel", zero, has_value, doubt=doubt, expectation=f"{counter.name} to be above 0")
+        yield Violation(kernels, "kernel", zero, has_value, doubt=doubt, expectation=f"Expected {counter.name} to be above 0")
 
 
-@OF_SOURCE.add("derived", "waves-from-grid", Reason.MISMATCH, "each kernel's wave count to match its grid")
+@OF_SOURCE.add("derived", "waves-from-grid", Reason.MISMATCH, "Expected each kernel's wave count to match its grid")
 def _waves_from_grid(source: Source, context: Context) -> Violations:
     counters = (one for one in per_kernel(source.recording) if launch_counters.counts_waves(one.name))
     return (_against_the_grid(counter, source, context) for counter in counters)
@@ -73,9 +73,9 @@ def _against_the_grid(counter: CounterTotals, source: Source, context: Context) 
 
     def detail(row: int) -> str:
         expected = " or ".join(number(most[row] * in_a_workgroup[row]) for in_a_workgroup in waves)
-        return f"has {number(totals[row])} instead of {expected}"
+        return f"The first has {number(totals[row])} instead of {expected}"
 
-    expectation = f"{counter.name} to be the number of waves in the kernel's grid"
+    expectation = f"Expected {counter.name} to be the number of waves in the kernel's grid"
     return Violation(kernels, "kernel", checked & ~fits, checked, detail, expectation=expectation)
 
 
@@ -83,8 +83,8 @@ def _against_the_grid(counter: CounterTotals, source: Source, context: Context) 
     "as-configured",
     "counter-as-asked",
     Reason.MISMATCH,
-    "only the hardware counters that were requested",
-    also={"counter-on-each-gpu": "the kernels of each GPU to have the counters that were requested"},
+    "Expected only the hardware counters that were requested",
+    also={"counter-on-each-gpu": "Expected the kernels of each GPU to have the counters that were requested"},
 )
 def _counter_as_asked(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, requested_settings(context.facts.run, source.recording).counters
@@ -94,7 +94,7 @@ def _counter_as_asked(source: Source, context: Context) -> Outcomes:
     found = {(launch_counters.plain_name(series.metric), series.gpu) for series in counters}
     for name, gpu in sorted(found, key=str):
         if (name, gpu) not in asked and (name, None) not in asked:
-            text = f"Expected only the counters of ROCPROFSYS_ROCM_EVENTS, found {name} too"
+            text = f"Expected only the counters that ROCPROFSYS_ROCM_EVENTS lists, found {name} too"
             yield failed(Reason.MISMATCH, text, metric=name, gpu=gpu)
     # The profiler's first release loses the names of some tracks.
     if not asked or source.coverage != "exact" or "" in recording.metrics:
@@ -113,5 +113,5 @@ def _counter_as_asked(source: Source, context: Context) -> Outcomes:
                 if len(context.facts.architectures) > 1
                 else None,
                 invariant="counter-on-each-gpu",
-                expectation=f"each kernel to have {name}, which ROCPROFSYS_ROCM_EVENTS asks for",
+                expectation=f"Expected each kernel to have {name}, which ROCPROFSYS_ROCM_EVENTS asks for",
             )

@@ -16,7 +16,7 @@ from harness.result import Reason
 from harness.text import counted
 
 
-@OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "each launch of a graph to run the captured kernels")
+@OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "Expected each launch of a graph to run the captured kernels")
 def _replay_equals_capture(work: Work, context: Context) -> Violations:
     """Compares each graph launch with its capture.
 
@@ -55,8 +55,8 @@ def _replay_equals_capture(work: Work, context: Context) -> Violations:
     def detail(row: int) -> str:
         counts = sorted({len(own) for end, own in captures.items() if end < row})
         if (ran := int(np.sum(owners == row))) in counts:
-            return f"runs {counted(ran, 'kernel')}, whose sizes, names or order differ from the capture"
-        return f"runs {counted(ran, 'kernel')} instead of {' or '.join(map(str, counts[:4]))}"
+            return f"The first runs {counted(ran, 'kernel')}, whose sizes, names or order differ from the capture"
+        return f"The first runs {counted(ran, 'kernel')} instead of {' or '.join(map(str, counts[:4]))}"
 
     yield in_calls(work, wrong, replays, "launch", detail=detail)
 
@@ -101,9 +101,7 @@ def _capture_of(calls: Calls, replays: Ints) -> Narrow:
 
 
 def _sizes(work: Work, launches: Ints, kernels: Ints) -> Ints:
-    """Returns a code for each combination of workgroup and grid size, first for the launches and
-    then for the kernels.
-    """
+    """Returns one integer per launch and then one per kernel, which is equal for equal workgroup and grid sizes."""
     workgroups, grids = work.calls.launch_sizes(launches)
     asked = np.hstack([np.minimum(workgroups, grids), grids])
     found = np.hstack([work.spans[kernels].sizes("workgroup"), work.spans[kernels].sizes("grid")])
@@ -120,8 +118,9 @@ def _names(work: Work, launches: Ints) -> Ints:
 
 
 def _is_equal(nodes: Ints, kernels: Ints, *, in_order: bool) -> bool:
-    """True if the kernels match the captured nodes. Each row is a size code and a name, which may be unknown for a
-    node.
+    """True if the kernels that a graph ran match its captured nodes.
+
+    Each row holds a code for the kernel's sizes and a code for its name. A node's name may be UNKNOWN.
     """
     if len(nodes) != len(kernels):
         return False

@@ -26,20 +26,18 @@ _OPENMP = "__omp_offloading"
 
 
 def _has_ids(work: Work) -> bool:
-    """True if correlation ids are expected: the file has some, or it has both calls and GPU work
-    that flows could link.
-    """
+    """True if the file should have correlation ids: it already has some, or it has both HIP calls and GPU work."""
     calls = work.hip_calls
     return bool((len(work) and len(calls)) or (work.ids != UNKNOWN).any() or (work.ids_of(calls) != UNKNOWN).any())
 
 
-@OF_WORK.add("ids", "work-has-id", Reason.MISSING, "each kernel and copy to have a correlation id")
+@OF_WORK.add("ids", "work-has-id", Reason.MISSING, "Expected each kernel and copy to have a correlation id")
 def _work_has_id(work: Work, context: Context) -> Violations:
     if len(work) and _has_ids(work):
         yield in_work(work, work.ids == UNKNOWN)
 
 
-@OF_WORK.add("ids", "call-has-id", Reason.MISSING, "each HIP call to have a correlation id")
+@OF_WORK.add("ids", "call-has-id", Reason.MISSING, "Expected each HIP call to have a correlation id")
 def _call_has_id(work: Work, context: Context) -> Violations:
     ids = work.ids_of(work.hip_calls)
     absent = ids == UNKNOWN
@@ -49,7 +47,7 @@ def _call_has_id(work: Work, context: Context) -> Violations:
         yield in_calls(work, absent)
 
 
-@OF_WORK.add("ids", "call-id-unique", Reason.DUPLICATE, "each call to have a unique correlation id")
+@OF_WORK.add("ids", "call-id-unique", Reason.DUPLICATE, "Expected each call to have a unique correlation id")
 def _call_id_unique(work: Work, context: Context) -> Violations:
     if _has_ids(work):
         yield in_calls(work, work.repeated_ids)
@@ -63,7 +61,7 @@ def _has_flows_and_ids(work: Work) -> bool:
     return bool(is_joined and not work.repeated_ids.any())
 
 
-@OF_WORK.add("ids", "flow-from-call", Reason.MISMATCH, "each kernel and copy to have a flow from its call")
+@OF_WORK.add("ids", "flow-from-call", Reason.MISMATCH, "Expected each kernel and copy to have a flow from its call")
 def _flow_from_call(work: Work, context: Context) -> Violations:
     """Compares flow ids with correlation ids. The Perfetto UI draws its arrows from the flow ids."""
     if _has_flows_and_ids(work):
@@ -73,13 +71,13 @@ def _flow_from_call(work: Work, context: Context) -> Violations:
         yield in_work(work, (flows != expected) | (flows == UNKNOWN), (work.call != NONE) | (work.hsa_call != NONE))
 
 
-@OF_WORK.add("ids", "flow-unique", Reason.MISMATCH, "each HIP call to have a unique flow id")
+@OF_WORK.add("ids", "flow-unique", Reason.MISMATCH, "Expected each HIP call to have a unique flow id")
 def _flow_unique(work: Work, context: Context) -> Violations:
     if _has_flows_and_ids(work):
         yield in_calls(work, repeats(work.hip_calls.column("flow")))
 
 
-@OF_WORK.add("calls", "work-has-call", Reason.ORPHAN, "each kernel and copy to have the correlation id of a call")
+@OF_WORK.add("calls", "work-has-call", Reason.ORPHAN, "Expected each kernel and copy to have the correlation id of a call")
 def _work_has_call(work: Work, context: Context) -> Violations:
     lone = (work.ids != UNKNOWN) & (work.call == NONE) & (work.hsa_call == NONE)
     if (of_hsa_alone := (work.call == NONE) & (work.hsa_call != NONE)).any():
@@ -92,7 +90,7 @@ def _work_has_call(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "calls", "call-starts-work", Reason.MISMATCH, "each kernel and copy to be correlated with a call that can start it"
+    "calls", "call-starts-work", Reason.MISMATCH, "Expected each kernel and copy to be correlated with a call that can start it"
 )
 def _call_starts_work(work: Work, context: Context) -> Violations:
     if (work.call != NONE).any():
@@ -101,7 +99,7 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
         yield in_work(work, misplaced | work.of_call(work.calls.named(hip.starts_no_work), False), work.call != NONE)
 
 
-@OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "each parent id to name a record that encloses the child")
+@OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "Expected each record to lie within the record that its parent id names")
 def _parent_encloses(work: Work, context: Context) -> Violations:
     """Finds records outside their parent.
 
@@ -120,7 +118,7 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
     wrong = (parents > ids) | (found & misplaced & ~spans.unclosed[rows] & (not work.traced_calls.threads_merged))
     checked = (parents > 0) & (ids > 0)
     yield Violation(
-        spans, "record", wrong & checked, checked, lambda row: f"has id {ids[row]} and parent {parents[row]}"
+        spans, "record", wrong & checked, checked, lambda row: f"The first has id {ids[row]} and parent {parents[row]}"
     )
 
 
@@ -128,20 +126,21 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
     "possible-work",
     "marker-ids-possible",
     Reason.MISMATCH,
-    "each ROCTx range to have an id of its own, above its parent's",
+    "Expected each ROCTx range to have a unique correlation id that is higher than its parent's id",
 )
 def _marker_ids_possible(source: Source, context: Context) -> Violations:
-    """Ids are given out in turn within one process."""
+    """Finds ROCTx ranges with impossible ids. The profiler assigns ids in increasing order within one process."""
     if (ranges := source.tables.get("marker")) and len(source.recording.processes) <= 1:
         ids, parents = ranges.column("correlation"), ranges.column("parent")
         of_marks = source.table(MARKS).column("correlation")
         wrong = repeats(ids) | np.isin(ids, of_marks) | (parents > ids) | np.isin(parents, of_marks[of_marks > 0])
-        yield in_table(ranges, wrong, ids > 0, detail=lambda row: f"has id {ids[row]} and parent {parents[row]}")
+        yield in_table(ranges, wrong, ids > 0, detail=lambda row: f"The first has id {ids[row]} and parent {parents[row]}")
 
 
 def _follows_a_missing_id(work: Work) -> Mask:
-    """Marks the kernels and copies for which an id is missing since the last HIP call, which
-    suggests a lost HIP call.
+    """Marks the kernels and copies whose HIP call may have been lost.
+
+    The sign is a small gap in the correlation ids between the last recorded HIP call and the kernel or copy.
     """
     of_hip = np.sort(np.append(0, work.hip_calls.correlation_id))
     known = distinct(np.concatenate([of_hip, work.other_ids]))

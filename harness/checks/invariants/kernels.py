@@ -16,20 +16,21 @@ from harness.profiler.details import UNKNOWN, Codes, Column, Ints, Mask
 from harness.result import Reason
 
 MAX_FAILED_TRIES = 2
-"""Few files store a call's result. If a program repeats a launch more often than this, the launch is assumed to
-succeed.
+"""The number of identical launches that may be assumed to have failed if none of them has a kernel.
+
+Few files store a call's result, and a program is unlikely to repeat a failing launch more often than this.
 """
 MAX_SHARED_BYTES = 160 * 1024
 _FUNCTION = ("function_address", "func", "f")
 
 
-@OF_WORK.add("launches", "launch-has-one-kernel", Reason.DUPLICATE, "no launch to have more than one kernel")
+@OF_WORK.add("launches", "launch-has-one-kernel", Reason.DUPLICATE, "Expected no launch to have more than one kernel")
 def _launch_has_one_kernel(work: Work, context: Context) -> Violations:
     if work.is_kernel.any() and (launches := work.calls.named(hip.launches)).any():
         yield in_calls(work, work.total_by_call(work.own_kernels) > 1, launches, "launch")
 
 
-@OF_WORK.add("launches", "launch-has-kernel", Reason.MISSING, "each kernel launch to have a recorded kernel")
+@OF_WORK.add("launches", "launch-has-kernel", Reason.MISSING, "Expected each kernel launch to have a recorded kernel")
 def _launch_has_kernel(work: Work, context: Context) -> Violations:
     if not context.source.traces("kernel") or not (launches := work.calls.named(hip.launches)).any():
         return
@@ -47,16 +48,16 @@ def _launch_has_kernel(work: Work, context: Context) -> Violations:
     yield in_calls(work, without_kernel, without_kernel | fulfilled, "launch", doubt=doubt)
 
 
-@OF_WORK.add("launches", "failed-launch-has-no-kernel", Reason.MISMATCH, "no launch that failed to have a kernel")
+@OF_WORK.add("launches", "failed-launch-has-no-kernel", Reason.MISMATCH, "Expected a launch that returned an error to have no kernel")
 def _failed_launch_has_no_kernel(work: Work, context: Context) -> Violations:
     if work.is_kernel.any() and (results := work.hip_calls.column("result")).max(initial=0) > 0:
         refused = work.calls.named(hip.launches) & (results > 0)
         ran = work.total_by_call(work.own_kernels) > 0
-        yield in_calls(work, ran, refused, "failed launch", detail=lambda row: f"returned the error {results[row]}")
+        yield in_calls(work, ran, refused, "failed launch", detail=lambda row: f"The first returned the error {results[row]}")
 
 
 @OF_WORK.add(
-    "launches", "replays-alike", Reason.MISSING, "all launches of one graph to have the same number of kernels"
+    "launches", "replays-alike", Reason.MISSING, "Expected all launches of one graph to have the same number of kernels"
 )
 def _replays_alike(work: Work, context: Context) -> Violations:
     """Compares the launches of each graph. Kernels that the runtime adds for itself are not counted."""
@@ -77,12 +78,12 @@ def _replays_alike(work: Work, context: Context) -> Violations:
         short,
         replays & work.must_be_recorded,
         "launch",
-        detail=lambda row: f"has {counts[row]:,} of {most[graphs[row]]:,} kernels",
+        detail=lambda row: f"The first has {counts[row]:,} kernels instead of {most[graphs[row]]:,}",
     )
 
 
 @OF_WORK.add(
-    "launches", "fill-has-kernel", Reason.MISSING, "each memset call to have a kernel if other memset calls do"
+    "launches", "fill-has-kernel", Reason.MISSING, "Expected each memset call to have a kernel if other memset calls do"
 )
 def _fill_has_kernel(work: Work, context: Context) -> Violations:
     """Finds memset calls that lost their kernel. HIP sets GPU memory with a kernel, but sets host memory on the CPU."""
@@ -98,7 +99,7 @@ def _fill_has_kernel(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "kernels", "kernel-has-launch-size", Reason.MISMATCH, "each kernel to have the grid and the workgroup of its launch"
+    "kernels", "kernel-has-launch-size", Reason.MISMATCH, "Expected each kernel to have the grid and the workgroup of its launch"
 )
 def _kernel_has_launch_size(work: Work, context: Context) -> Violations:
     own = work.own_kernels & work.of_call(work.calls.named(hip.launches), False)
@@ -111,13 +112,13 @@ def _kernel_has_launch_size(work: Work, context: Context) -> Violations:
     def detail(row: int) -> str:
         which = int(wrong[1][row])
         recorded, asked = ("x".join(map(str, side[which][row])) for side in (found, expected))
-        return f"has a {('grid', 'workgroup')[which]} of {recorded} threads instead of {asked}"
+        return f"The first has a {('grid', 'workgroup')[which]} of {recorded} threads instead of {asked}"
 
     yield in_work(work, wrong[0] | wrong[1], own & (told[0] | told[1]), "kernel", detail=detail)
 
 
 @OF_WORK.add(
-    "kernels", "function-has-one-name", Reason.MISMATCH, "all launches of one function to have the same kernel name"
+    "kernels", "function-has-one-name", Reason.MISMATCH, "Expected all launches of one function to have the same kernel name"
 )
 def _function_has_one_name(work: Work, context: Context) -> Violations:
     functions = work.of_call(work.calls.number("function_address"))
@@ -128,15 +129,16 @@ def _function_has_one_name(work: Work, context: Context) -> Violations:
     pairs = numbered(functions[rows], work.spans.name[rows])
     changes = np.flatnonzero(np.diff(pairs, prepend=-1))
     wrong[rows[changes[repeats(pairs[changes])] - 1]] = True
-    yield in_work(work, wrong, known, "kernel", detail=lambda row: f"belongs to the function at {functions[row]:#x}")
+    yield in_work(work, wrong, known, "kernel", detail=lambda row: f"The first belongs to the function at {functions[row]:#x}")
 
 
 @OF_WORK.add(
-    "kernels", "kernel-has-launch-lds", Reason.MISMATCH, "each kernel to have the LDS size that its launch requested"
+    "kernels", "kernel-has-launch-lds", Reason.MISMATCH, "Expected each kernel to have the LDS size that its launch requested"
 )
 def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
-    """Compares each kernel's LDS size with its launch. The size includes the static LDS, which is equal in all
-    launches.
+    """Compares each kernel's LDS size with its launch.
+
+    The size includes the static LDS, which is equal in all launches.
     """
     asked, found = work.of_call(work.calls.number("sharedMemBytes")), work.spans.column("lds")
     checked = work.own_kernels & (asked != UNKNOWN) & (found != UNKNOWN)
@@ -149,7 +151,7 @@ def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
         wrong,
         checked,
         "kernel",
-        detail=lambda row: f"has {found[row]:,} bytes, and its launch requested {asked[row]:,}",
+        detail=lambda row: f"The first has {found[row]:,} bytes of LDS, and its launch requested {asked[row]:,}",
     )
 
 
@@ -157,11 +159,12 @@ def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
     "possible-work",
     "symbol-fixes-resources",
     Reason.MISMATCH,
-    "all dispatches of one kernel to have the same register counts and scratch size",
+    "Expected all dispatches of one kernel to have the same register counts and scratch size",
 )
 def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
-    """Compares the dispatches of each kernel symbol. The scratch size is skipped if the program may change the stack
-    limit.
+    """Compares the dispatches of each kernel symbol.
+
+    The scratch size is skipped if the program may change the stack limit.
     """
     if not work.is_kernel.any():
         return
@@ -172,7 +175,7 @@ def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
             symbols = work.spans.column("kernel")
             wrong = minority(symbols, values, checked & (symbols > 0))
             yield in_work(
-                work, wrong, checked, "kernel", expectation=f"all dispatches of one kernel to have the same `{name}`"
+                work, wrong, checked, "kernel", expectation=f"Expected all dispatches of one kernel to have the same `{name}`"
             )
 
 
@@ -180,7 +183,7 @@ def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
     "possible-work",
     "dispatch-ids-rise",
     Reason.OUT_OF_RANGE,
-    "a queue's kernels to run in the order of their dispatch ids",
+    "Expected a queue's kernels to run in the order of their dispatch ids",
 )
 def _dispatch_ids_rise(work: Work, context: Context) -> Violations:
     """Finds kernels that start after a kernel with a higher dispatch id has ended. Overlapping kernels are allowed."""
@@ -189,7 +192,7 @@ def _dispatch_ids_rise(work: Work, context: Context) -> Violations:
     if (np.diff(ids[rows]) < 0).any():
         earlier, later = (rows[side] for side in neighbours(queues[rows], work.spans.column("agent")[rows]))
         wrong[later] = (ids[later] < ids[earlier]) & (work.spans.start[later] > work.end[earlier])
-    yield in_work(work, wrong, checked, "kernel", detail=lambda row: f"has id {ids[row]}, but runs after a higher id")
+    yield in_work(work, wrong, checked, "kernel", detail=lambda row: f"The first has id {ids[row]}, but runs after a kernel with a higher id")
 
 
 def _varies(values: Ints) -> bool:
@@ -197,15 +200,18 @@ def _varies(values: Ints) -> bool:
 
 
 def _all_fail_repeatedly(groups: Codes, without_kernel: Mask, fulfilled: Mask) -> bool:
-    """True if some group (a launch shape, GPU, thread or stream) has more than MAX_FAILED_TRIES launches and no
-    kernel.
+    """True if some group has more than MAX_FAILED_TRIES launches, and none of them has a kernel.
+
+    `groups` gives each launch's group, such as its GPU, thread or stream.
     """
     return bool((np.bincount(groups[without_kernel & ~np.isin(groups, groups[fulfilled])]) > MAX_FAILED_TRIES).any())
 
 
 def _shapes(work: Work) -> Codes:
-    """Returns a code that is equal for launches that must all succeed or all fail. The grid size rarely matters, so is
-    ignored.
+    """Returns one integer per call, which is equal for launches that must all succeed or all fail.
+
+    Such launches have the same function, workgroup size, shared memory size and stream. The grid size is ignored,
+    because it rarely makes a launch fail.
     """
     calls = work.calls
     workgroups, _ = calls.launch_sizes(np.arange(len(calls)))

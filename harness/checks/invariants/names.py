@@ -16,15 +16,16 @@ _PLACEHOLDER = re.compile(r"0x[0-9a-f]+|-?\d+|\W+|[<(\[](null|nil|unknown)[>)\]]
 _ROCTX_CALL = re.compile(r"roctx(Range(Push|Pop|Start|Stop)|(Thread|Process)Range|Mark)A?")
 
 
-@OF_TABLE.add("linked", "name-is-text", Reason.MISMATCH, "each name to be valid text")
+@OF_TABLE.add("linked", "name-is-text", Reason.MISMATCH, "Expected each name to be valid text")
 def _name_is_text(table: Table, context: Context) -> Violations:
     is_users = table.domain.name in _NAMED_BY_THE_USER or table.conventions.kernel_aliases
     yield in_table(table, table.spans.having("name", _is_garbage if is_users else _NOT_TEXT.search))
 
 
 def _is_garbage(name: str) -> bool:
-    """True if a user-chosen name is corrupt. A few bytes of invalid UTF-8 are allowed, as they may be in another
-    encoding.
+    """True if a user-chosen name is corrupt.
+
+    A few bytes of invalid UTF-8 are allowed, as they may be in another encoding.
     """
     return bool(_NEVER_TYPED.search(name)) or name.count(_UNDECODED) > max(len(name) / 4, 1)
 
@@ -33,7 +34,7 @@ def _is_garbage(name: str) -> bool:
     "linked",
     "name-of-its-kind",
     Reason.MISMATCH,
-    "each kernel, copy and API call to have a name that is not a placeholder or from another API",
+    "Expected each kernel, copy and API call to have a real name, not a placeholder or a name from another API",
 )
 def _name_of_its_kind(table: Table, context: Context) -> Violations:
     def is_wrong(name: str) -> object:
@@ -44,7 +45,7 @@ def _name_of_its_kind(table: Table, context: Context) -> Violations:
         yield in_table(table, table.spans.having("name", is_wrong))
 
 
-@OF_TABLE.add("linked", "range-has-message", Reason.MISMATCH, "each ROCTx range to be one span, named with its message")
+@OF_TABLE.add("linked", "range-has-message", Reason.MISMATCH, "Expected each ROCTx range to be named after its message, not after a ROCTx function")
 def _range_has_message(table: Table, context: Context) -> Violations:
     if table.domain.name in _NAMED_BY_THE_USER:
         yield in_table(table, table.spans.having("name", _ROCTX_CALL.fullmatch))

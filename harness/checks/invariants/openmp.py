@@ -11,17 +11,19 @@ from harness.result import Reason
 _HOLDS_NOTHING = re.compile(r"omp_(thread_begin|task_schedule|mutex_\w+)")
 
 
-@OF_TABLE.add("unique", "openmp-id-unique", Reason.DUPLICATE, "each OpenMP region to have a correlation id of its own")
+@OF_TABLE.add("unique", "openmp-id-unique", Reason.DUPLICATE, "Expected each OpenMP region to have a correlation id of its own")
 def _openmp_id_unique(table: Table, context: Context) -> Violations:
     if _has_ids(table, context):
         ids = table.column("correlation")
-        yield in_table(table, (ids <= 0) | repeats(ids), detail=lambda row: f"has the id {ids[row]}")
+        yield in_table(table, (ids <= 0) | repeats(ids), detail=lambda row: f"The first has the id {ids[row]}")
 
 
-@OF_TABLE.add("linked", "openmp-parent-encloses", Reason.MISMATCH, "each OpenMP region to lie within its parent")
+@OF_TABLE.add("linked", "openmp-parent-encloses", Reason.MISMATCH, "Expected each OpenMP region to lie within its parent")
 def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
-    """Finds the regions that do not start inside their parent. A parent is not compared if it was not traced, or if it
-    has zero length and so may be a task's creation or a region that never ended.
+    """Finds OpenMP regions that do not start inside their parent region.
+
+    A parent that was not traced is ignored. So is a parent of zero length, which may be the creation of a task or a
+    region that never ended.
     """
     if _has_ids(table, context) and (parents := table.column("parent")).max() > 0:
         spans, ids, threads = table.spans, table.column("correlation"), table.column("thread")
@@ -29,12 +31,13 @@ def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
         is_outside = (threads != threads[rows]) | (spans.start < spans.start[rows]) | (spans.start > spans.end[rows])
         has_an_interval = (spans.duration > 0) | spans.having("name", _HOLDS_NOTHING.fullmatch)
         wrong = (parents == UNKNOWN) | (parents >= ids) | (is_traced & is_outside & has_an_interval[rows])
-        yield in_table(table, wrong, detail=lambda row: f"has the id {ids[row]} and the parent {parents[row]}")
+        yield in_table(table, wrong, detail=lambda row: f"The first has the id {ids[row]} and the parent {parents[row]}")
 
 
 def _has_ids(table: Table, context: Context) -> bool:
-    """True for OpenMP regions with ids in a rocprof-sys database of one process. A trace is not checked here, because
-    its ids are compared with the database's.
+    """True if the table holds OpenMP regions with ids, from a rocprof-sys database of one process.
+
+    A trace is not checked here, because its ids are compared with the database's.
     """
     recording = context.source.recording
     is_stored = recording.tool == "rocprof-sys" and not table.conventions.has_flows and len(recording.processes) == 1

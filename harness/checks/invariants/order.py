@@ -1,6 +1,4 @@
-"""Invariants for timing: a kernel or copy starts after its call starts, and ends before the call that waits for it
-returns.
-"""
+"""Invariants for the order of events: a kernel or copy runs between its launch call and the call that waits for it."""
 
 import numpy as np
 
@@ -18,43 +16,46 @@ from harness.result import Reason
 from harness.text import duration
 
 OVERLAP_FACTOR = 10
-"""Consecutive kernels on a stream may overlap by this multiple of the allowed clock skew. Real GPUs showed under 1 µs.
+"""Consecutive kernels on a stream may overlap by this multiple of the allowed clock skew.
+
+In recordings from real GPUs, the overlap was under 1 µs.
 """
 
 
-def _late_by(work: Work, delay: Ints, limit: float, among: Mask, what: str) -> Violation:
+def _late_by(work: Work, delay: Ints, limit: float, among: Mask, detail: str) -> Violation:
+    """Returns a violation for the rows whose delay is over the limit. `detail` has `{}` in place of the delay."""
     return in_work(
-        work, delay > limit, among, severity=delay, detail=lambda row: what.format(duration(int(delay[row])))
+        work, delay > limit, among, severity=delay, detail=lambda row: detail.format(duration(int(delay[row])))
     )
 
 
-@OF_WORK.add("order", "work-after-call", Reason.OUT_OF_RANGE, "each kernel and copy to start after its call")
+@OF_WORK.add("order", "work-after-call", Reason.OUT_OF_RANGE, "Expected each kernel and copy to start after its call")
 def _work_after_call(work: Work, context: Context) -> Violations:
     early = work.hip_calls.start[work.call] - work.spans.start
     if len(work.hsa_calls):
         early = np.where(work.hsa_call == NONE, early, work.hsa_calls.start[work.hsa_call] - work.spans.start)
     joined = (work.call != NONE) | (work.hsa_call != NONE)
-    yield _late_by(work, early, context.limits["max_clock_skew_ns"], joined, "starts {} too early")
+    yield _late_by(work, early, context.limits["max_clock_skew_ns"], joined, "The worst starts {} too early")
 
 
 @OF_WORK.add(
     "order",
     "work-before-wait",
     Reason.OUT_OF_RANGE,
-    "each kernel and copy to end before the call that waited for it returns",
+    "Expected each kernel and copy to end before the call that waited for it returns",
 )
 def _work_before_wait(work: Work, context: Context) -> Violations:
     if len(work):
         wait = work.of_call(work.waited_by, NONE)
         late, awaited = work.end - work.hip_calls[wait].end, (wait != NONE) & ~work.spans.unclosed
-        yield _late_by(work, late, context.limits["max_clock_skew_ns"], awaited, "ends {} too late")
+        yield _late_by(work, late, context.limits["max_clock_skew_ns"], awaited, "The worst ends {} too late")
 
 
 @OF_WORK.add(
     "order",
     "stream-in-order",
     Reason.OUT_OF_RANGE,
-    "each kernel to start after the previous kernel on its stream has ended",
+    "Expected each kernel to start after the previous kernel on its stream has ended",
 )
 def _stream_in_order(work: Work, context: Context) -> Violations:
     if len(work) and not work.calls.threads_merged:
@@ -62,15 +63,16 @@ def _stream_in_order(work: Work, context: Context) -> Violations:
         most = OVERLAP_FACTOR * context.limits["max_clock_skew_ns"]
         if (queued := ahead != NONE).any():
             overlap = work.end[ahead] - work.spans.start
-            yield _late_by(work, overlap, most, queued, "starts {} before the previous kernel ends")
+            yield _late_by(work, overlap, most, queued, "The worst starts {} before the previous kernel ends")
 
 
 @OF_WORK.add(
-    "order", "ids-rise", Reason.OUT_OF_RANGE, "a thread's HIP and HSA calls to start in the order of their ids"
+    "order", "ids-rise", Reason.OUT_OF_RANGE, "Expected a thread's HIP and HSA calls to start in the order of their ids"
 )
 def _ids_rise(work: Work, context: Context) -> Violations:
-    """Compares the order of start times with that of correlation ids. HIP and HSA calls take their ids from one
-    counter.
+    """Finds calls whose start times are not in the order of their correlation ids.
+
+    HIP and HSA calls take their ids from the same counter.
     """
     if work.traced_calls.threads_merged or work.by_flows or not len(work.hsa_calls):
         return
@@ -86,5 +88,5 @@ def _ids_rise(work: Work, context: Context) -> Violations:
         "call",
         wrong,
         severity=early,
-        detail=lambda row: f"has id {ids[row]}, and starts {duration(early[row])} too early",
+        detail=lambda row: f"The worst has id {ids[row]}, and starts {duration(early[row])} too early",
     )

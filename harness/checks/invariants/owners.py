@@ -1,6 +1,4 @@
-"""Invariants for threads and processes: each record lies within its owner's lifetime, and each busy
-thread has records.
-"""
+"""Invariants for threads and processes, such as that each record lies within the lifetime of its process."""
 
 import numpy as np
 
@@ -29,13 +27,13 @@ def _is_sampled(table: Table) -> bool:
     return table.domain.name.endswith("-samples")
 
 
-@OF_TABLE.add("linked", "record-has-thread", Reason.MISSING, "each record to name its thread")
+@OF_TABLE.add("linked", "record-has-thread", Reason.MISSING, "Expected each record to name its thread")
 def _record_has_thread(table: Table, context: Context) -> Violations:
     if table.conventions.lists_agents and "thread" in table.conventions.promises and table.domain.table in ON_THE_HOST:
         yield in_table(table, np.concatenate([table.spans[block].thread <= 0 for block in blocks(len(table))]))
 
 
-@OF_SOURCE.add("in-time", "within-the-process", Reason.OUT_OF_RANGE, "each record to lie within its process's lifetime")
+@OF_SOURCE.add("in-time", "within-the-process", Reason.OUT_OF_RANGE, "Expected each record to lie within its process's lifetime")
 def _within_the_process(source: Source, context: Context) -> Violations:
     """Finds records outside the process's lifetime.
 
@@ -58,18 +56,18 @@ def _within_the_process(source: Source, context: Context) -> Violations:
         if wrong.any():
             wrong &= ~before_the_process(spans, context.facts) & ~spans.having("name", is_compiler_call)
         is_sure = (is_complete and table.domain.table in ON_THE_HOST) or (_is_sampled(table) and not starts_up)
-        doubt = None if is_sure or wrong.mean() > 0.5 else "the program may have done this as it started or exited"
+        doubt = None if is_sure or wrong.mean() > 0.5 else "the program may have made these records while it was starting up or exiting"
 
         def detail(row: int) -> str:
             start, end = int(spans.start[row]), int(spans.end[row])
-            return f"lies {outside(start if start < life[0] else end, life)} that lifetime"
+            return f"The first lies {outside(start if start < life[0] else end, life)} the process's lifetime"
 
         return in_table(table, wrong, detail=detail, doubt=doubt)
 
     yield from map(violation, source.tables.values())
 
 
-@OF_SOURCE.add("in-time", "within-the-thread", Reason.OUT_OF_RANGE, "each record to start while its thread ran")
+@OF_SOURCE.add("in-time", "within-the-thread", Reason.OUT_OF_RANGE, "Expected each record to start while its thread ran")
 def _within_the_thread(source: Source, context: Context) -> Violations:
     """Finds records before their thread's pthread_create or after its pthread_join.
 
@@ -93,7 +91,7 @@ def _within_the_thread(source: Source, context: Context) -> Violations:
     wrong[firsts] = edges.start[firsts] < created.start - _THREAD_SLACK
     if len(joined) == len(created) and not joined.unclosed.any():
         wrong[lasts] |= edges.start[lasts] > np.sort(joined.end) + _THREAD_SLACK
-    yield Violation(edges, "record", wrong, detail=lambda row: f"is on thread {threads[row]}")
+    yield Violation(edges, "record", wrong, detail=lambda row: f"The first is on thread {threads[row]}")
 
 
 def _edges(spans: Spans) -> Ints:
@@ -106,7 +104,7 @@ def _edges(spans: Spans) -> Ints:
 
 
 @OF_TABLE.add(
-    "ordered", "well-nested", Reason.OUT_OF_RANGE, "a thread's calls and stack frames to nest without partial overlap"
+    "ordered", "well-nested", Reason.OUT_OF_RANGE, "Expected a thread's calls and stack frames to nest without partial overlap"
 )
 def _well_nested(table: Table, context: Context) -> Violations:
     """Finds spans that partly overlap on one thread. Perfetto traces are skipped, because their slices always nest."""
@@ -121,10 +119,11 @@ def _well_nested(table: Table, context: Context) -> Violations:
         yield in_table(table, wrong)
 
 
-@OF_SOURCE.add("linked", "thread-has-stacks", Reason.MISSING, "each busy thread to have call stacks")
+@OF_SOURCE.add("linked", "thread-has-stacks", Reason.MISSING, "Expected each busy thread to have call stacks")
 def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
-    """Compares the number of threads that have call stacks with the CPU time that the log gives for each sampled
-    thread.
+    """Finds threads that should have sampled call stacks but have none.
+
+    The profiler's log gives each sampled thread's CPU time, which shows how many threads should have stacks.
     """
     if "timer-samples" not in source.tables or is_cut_short(sampling := sampling_of(context.facts.run), context.facts):
         return
@@ -134,18 +133,22 @@ def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
         least = sampling_time + sampling.cpu_delay_seconds + THREAD_SET_UP_SECONDS
         busy = sum(seconds > least for _, seconds in sampling.cpu_time(pids).seconds)
         if (found := np.count_nonzero(tally(frames(source.recording.spans).lane))) < busy:
-            expected = f"call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log"
-            yield failed(Reason.MISSING, f"Expected {expected}, found them on {found}")
+            text = f"Expected call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log, found them on {found}"
+            yield failed(Reason.MISSING, text)
 
 
 @OF_TABLE.add(
     "agree",
     "threads-keep-their-tracks",
     Reason.MISMATCH,
-    "each region of a thread that has a track to lie on that track",
+    "Expected each region to be on its thread's track if the trace has a track for that thread",
 )
 def _threads_keep_their_tracks(table: Table, context: Context) -> Violations:
-    """The differ leaves out the threads of a domain whose regions all lie on a track of no thread."""
+    """Finds regions that are on a track without a thread, although the trace has a track for their thread.
+
+    The comparison of trace and database cannot find these, because it ignores the thread of a domain whose regions all
+    lack a thread.
+    """
     trace, database = context.source.recording, context.facts.reference
     if not (database is not trace and trace.mode != "legacy" and table.domain.table == "region"):
         return
@@ -159,12 +162,12 @@ def _threads_keep_their_tracks(table: Table, context: Context) -> Violations:
     "as-configured",
     "kernel-as-probed",
     Reason.MISMATCH,
-    "the file to name the Linux kernel that the run's record names",
+    "Expected the file to name the same Linux kernel release as run.json",
 )
 def _kernel_as_probed(source: Source, context: Context) -> Outcomes:
     record, describe = context.facts.run.record, source.recording.descriptions.get("host")
     if record and describe and source.recording.host == record.host and (probed := record.versions.get("kernel")):
         for release in {host.get("release") for host in describe().values()} - {probed}:
             yield failed(
-                Reason.MISMATCH, f"Expected the Linux kernel {probed} of the run's record, found {release!r:.80}"
+                Reason.MISMATCH, f"Expected the Linux kernel {probed}, as in run.json, found {release!r:.80}"
             )

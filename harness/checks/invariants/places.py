@@ -19,7 +19,7 @@ _FIRST_ROCM_WITH_STREAMS = "7.0"
 
 
 @OF_WORK.add(
-    "kernels", "kernel-on-chosen-gpu", Reason.MISMATCH, "each kernel to be on the GPU that its thread selected"
+    "kernels", "kernel-on-chosen-gpu", Reason.MISMATCH, "Expected each kernel to be on the GPU that its thread selected"
 )
 def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
     """Compares each kernel's GPU with the HIP device of its launch.
@@ -40,7 +40,7 @@ def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
         wrong,
         checked,
         "kernel",
-        detail=lambda row: f"was launched on HIP device {devices[row]}, but is recorded on {noun} {gpus[row]}",
+        detail=lambda row: f"The first was launched on HIP device {devices[row]}, but is recorded on {noun} {gpus[row]}",
     )
 
 
@@ -48,7 +48,7 @@ def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
     "kernels",
     "one-device-one-gpu",
     Reason.MISMATCH,
-    "copies to name the same GPU as kernels in a program that allocates on only one device",
+    "Expected copies and kernels to be on the same GPU if the program allocates on only one device",
 )
 def _one_device_one_gpu(work: Work, context: Context) -> Violations:
     calls = work.calls
@@ -69,7 +69,7 @@ def _one_device_one_gpu(work: Work, context: Context) -> Violations:
     if len(known := gpus[kernels & (gpus != UNKNOWN)]):
         among = with_host & (gpus != UNKNOWN)
         yield in_work(
-            work, gpus != known[0], among, "copy", detail=lambda row: f"names {noun} {gpus[row]} instead of {known[0]}"
+            work, gpus != known[0], among, "copy", detail=lambda row: f"The first names {noun} {gpus[row]} instead of {known[0]}"
         )
 
 
@@ -77,7 +77,7 @@ def _one_device_one_gpu(work: Work, context: Context) -> Violations:
     "copies",
     "peer-copy-between-named-gpus",
     Reason.MISMATCH,
-    "each peer copy to have its call's source and destination GPUs",
+    "Expected each peer copy to have the source and destination GPUs that its call specified",
 )
 def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
     calls = work.calls
@@ -96,15 +96,15 @@ def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
         wrong |= minority(groups.ravel(), values.ravel(), checked.ravel()).reshape(devices.shape)
 
     def detail(row: int) -> str:
-        requested = f"device {named[0][row]} to {named[1][row]}"
-        return f"goes from agent {agents[0, row]} to {agents[1, row]}, but its call copies from {requested}"
+        return f"The first goes from agent {agents[0, row]} to {agents[1, row]}, but its call copies from device {named[0][row]} to {named[1][row]}"
 
     yield in_work(work, wrong.any(axis=0), checked.any(axis=0), "peer copy", detail=detail)
 
 
 def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
-    """Returns a mask of the kernels and copies whose call named a created stream, their stream ids, and their calls'
-    streams.
+    """Finds the kernels and copies whose HIP call specified a stream that the program created.
+
+    Returns a mask of those rows, each row's recorded stream id, and the stream that each row's call specified.
     """
     calls, streams = work.calls, work.spans.stream
     chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
@@ -113,11 +113,11 @@ def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
 
 
 @OF_WORK.add(
-    "places",
+    "placement",
     "work-on-named-stream",
     Reason.MISMATCH,
-    "each kernel and copy to be on the stream that its call named",
-    also={"stream-id-unique": "each stream to have a unique id"},
+    "Expected each kernel and copy to be on the stream that its call named",
+    also={"stream-id-unique": "Expected each stream to have a unique id"},
 )
 def _work_on_named_stream(work: Work, context: Context) -> Violations:
     checked, streams, chosen = _on_named_streams(work)
@@ -127,19 +127,19 @@ def _work_on_named_stream(work: Work, context: Context) -> Violations:
         rocm = record.versions.get("rocm") if record else None
         if not (streams > 0).any() and (not rocm or older(rocm, _FIRST_ROCM_WITH_STREAMS)):
             doubt = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not track streams"
-    yield in_work(work, wrong, checked, detail=lambda row: f"is on stream {streams[row]}", doubt=doubt)
+    yield in_work(work, wrong, checked, detail=lambda row: f"The first is on stream {streams[row]}", doubt=doubt)
     if not wrong.any() and checked.any():
         shared = minority(streams, work.of_call(work.calls.handle), checked)
         yield in_work(
             work,
             shared,
             checked,
-            detail=lambda row: f"shares the id {streams[row]} with another stream",
+            detail=lambda row: f"The first shares the id {streams[row]} with another stream",
             invariant="stream-id-unique",
         )
 
 
-@OF_WORK.add("places", "work-on-calling-thread", Reason.MISMATCH, "each kernel and copy to have the thread of its call")
+@OF_WORK.add("placement", "work-on-calling-thread", Reason.MISMATCH, "Expected each kernel and copy to name the same thread as its call")
 def _work_on_calling_thread(work: Work, context: Context) -> Violations:
     if not work.calls.threads_merged:
         found, expected = work.spans.thread, work.of_call(work.hip_calls.thread)
@@ -147,13 +147,14 @@ def _work_on_calling_thread(work: Work, context: Context) -> Violations:
         if "thread" not in work.conventions.promises:  # older traces number the threads of GPU work from 0
             known &= np.isin(found, work.hip_calls.thread)
         yield in_work(
-            work, found != expected, known, detail=lambda row: f"has thread {found[row]} instead of {expected[row]}"
+            work, found != expected, known, detail=lambda row: f"The first has thread {found[row]} instead of {expected[row]}"
         )
 
 
 def _on_their_streams_gpu(work: Work) -> Mask:
-    """Marks the kernels that must run on their stream's GPU. A copy's kernel need not, as it may run where the memory
-    is.
+    """Marks the kernels that must run on their stream's GPU.
+
+    A kernel that performs a copy is not marked, because it may run on the GPU that holds the memory.
     """
     fills: Mask = work.of_call(work.calls.named(hip.fills), False)
     return work.own_kernels | (work.is_kernel & fills)
@@ -182,8 +183,9 @@ def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mas
 
 
 def agents_by_device(work: Work, context: Context) -> tuple[Ints, Ints]:
-    """Returns HIP device ids and their agents where known: from the run record, or else from where
-    their kernels ran.
+    """Returns two arrays: HIP device ids, and the agent of each of those devices.
+
+    The mapping comes from run.json if possible, and otherwise from the agents on which each device's kernels ran.
     """
     gpus, record = context.source.gpus_by_device, context.facts.run.record
     listed = max((recording.agents for recording in context.facts.recordings), key=len)

@@ -36,7 +36,7 @@ from harness.text import duration, number
 
 MIN_IDENTICAL_DISPATCHES = 3
 MAX_BYTES_PER_NS, MAX_HOST_BYTES_PER_NS = 5_000, 1_000
-"""Copy speeds in GB/s that are far above those of any copy engine's link, and of any link to the host."""
+"""The highest plausible copy speeds in GB/s, between GPUs and to or from the host. Real links are far slower."""
 SHORTEST_KERNEL_NS = 100
 """The minimum duration of a kernel. The command processor alone takes over 1 µs between a kernel's two timestamps."""
 MAX_THREADS_PER_NS = 50_000
@@ -48,18 +48,18 @@ _MIN_MEANINGFUL_DURATION_NS = 2_000
 _WITH_THE_HOST = (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)
 
 
-@OF_TABLE.add("possible-work", "field-in-range", Reason.OUT_OF_RANGE, "each field to lie within its valid range")
+@OF_TABLE.add("possible-work", "field-in-range", Reason.OUT_OF_RANGE, "Expected each field to lie within its valid range")
 def _field_in_range(table: Table, context: Context) -> Violations:
     def outside(field: Field, low: int, high: int) -> Violation:
         values = table.column(field.name)
         wrong = (values != UNKNOWN) & ((values < low) | (values > high))
-        expectation = f"the {field.title} of each {table.domain.noun} to be from {low:,} to {high:,}"
-        return in_table(table, wrong, detail=lambda row: f"has {values[row]:,}", expectation=expectation)
+        expectation = f"Expected the {field.title} of each {table.domain.noun} to be from {low:,} to {high:,}"
+        return in_table(table, wrong, detail=lambda row: f"The first has {values[row]:,}", expectation=expectation)
 
     return (outside(field, *field.possible) for field in table.fields if field.possible)
 
 
-@OF_WORK.add("possible-work", "work-takes-time", Reason.OUT_OF_RANGE, "each kernel and copy to last longer than 0 ns")
+@OF_WORK.add("possible-work", "work-takes-time", Reason.OUT_OF_RANGE, "Expected each kernel and copy to last longer than 0 ns")
 def _work_takes_time(work: Work, context: Context) -> Violations:
     yield in_work(work, work.spans.duration == 0)
 
@@ -68,7 +68,7 @@ def _work_takes_time(work: Work, context: Context) -> Violations:
     "possible-work",
     "kernel-length-possible",
     Reason.OUT_OF_RANGE,
-    "each kernel to last long enough to start its threads",
+    "Expected each kernel to last at least as long as a GPU needs to start all its threads",
 )
 def _kernel_length_possible(work: Work, context: Context) -> Violations:
     if work.is_kernel.any() and not work.conventions.trims_overlaps:
@@ -79,7 +79,7 @@ def _kernel_length_possible(work: Work, context: Context) -> Violations:
             wrong,
             work.is_kernel & (lengths > 0),
             "kernel",
-            detail=lambda row: f"runs {number(threads[row])} threads in {duration(int(lengths[row]))}",
+            detail=lambda row: f"The first runs {number(threads[row])} threads in {duration(int(lengths[row]))}",
         )
 
 
@@ -87,7 +87,7 @@ def _kernel_length_possible(work: Work, context: Context) -> Violations:
     "possible-work",
     "kernel-size-possible",
     Reason.OUT_OF_RANGE,
-    "each kernel to have a grid, and a workgroup of 1 to 1,024 threads",
+    "Expected each kernel to have a grid, and a workgroup of 1 to 1,024 threads",
 )
 def _kernel_size_possible(work: Work, context: Context) -> Violations:
     if work.is_kernel.any():
@@ -101,7 +101,7 @@ def _kernel_size_possible(work: Work, context: Context) -> Violations:
             wrong,
             work.is_kernel & sized,
             "kernel",
-            detail=lambda row: f"has the grid {grid[row].tolist()} and the workgroup {workgroup[row].tolist()}",
+            detail=lambda row: f"The first has the grid {grid[row].tolist()} and the workgroup {workgroup[row].tolist()}",
         )
 
 
@@ -109,7 +109,7 @@ def _kernel_size_possible(work: Work, context: Context) -> Violations:
     "possible-work",
     "copy-size-possible",
     Reason.OUT_OF_RANGE,
-    "each copy to move at least 1 byte, at under 5,000 GB/s (1,000 GB/s to or from the host)",
+    "Expected each copy to move at least 1 byte, at under 5,000 GB/s (1,000 GB/s to or from the host)",
 )
 def _copy_size_possible(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
@@ -123,18 +123,18 @@ def _copy_size_possible(work: Work, context: Context) -> Violations:
             wrong,
             sized,
             "copy",
-            detail=lambda row: f"moves {sizes[row]:,} bytes in {duration(int(lengths[row]))}",
+            detail=lambda row: f"The first moves {sizes[row]:,} bytes in {duration(int(lengths[row]))}",
         )
 
 
-@OF_WORK.add("possible-work", "dispatch-id-unique", Reason.DUPLICATE, "each kernel to have a unique dispatch id")
+@OF_WORK.add("possible-work", "dispatch-id-unique", Reason.DUPLICATE, "Expected each kernel to have a unique dispatch id")
 def _dispatch_id_unique(work: Work, context: Context) -> Violations:
     yield in_work(
         work, repeats(np.where(work.is_kernel, work.spans.column("dispatch"), UNKNOWN)), work.is_kernel, "kernel"
     )
 
 
-@OF_WORK.add("possible-work", "kernel-on-a-gpu", Reason.MISMATCH, "each kernel to be on an agent that is a GPU")
+@OF_WORK.add("possible-work", "kernel-on-a-gpu", Reason.MISMATCH, "Expected each kernel to be on an agent that is a GPU")
 def _kernel_on_a_gpu(work: Work, context: Context) -> Violations:
     if work.conventions.lists_agents:
         yield in_work(work, work.spans.gpu == UNKNOWN, work.is_kernel, "kernel")
@@ -149,7 +149,7 @@ def _kernel_on_a_gpu(work: Work, context: Context) -> Violations:
     "possible-work",
     "copy-agents-fit-direction",
     Reason.MISMATCH,
-    "each copy to have CPU and GPU agents that match its direction",
+    "Expected each copy to have CPU and GPU agents that match its direction",
 )
 def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
     """Compares each copy's agents with its direction.
@@ -168,15 +168,14 @@ def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
     misfits = [(end == UNKNOWN) | (np.isin(end, gpus) != on_gpu) for end, on_gpu in zip(ends, on_gpus, strict=True)]
 
     def detail(row: int) -> str:
-        return "goes from {} to {}".format(
-            *("no agent" if end[row] == UNKNOWN else f"agent {end[row]}" for end in ends)
-        )
+        source, destination = ("no agent" if end[row] == UNKNOWN else f"agent {end[row]}" for end in ends)
+        return f"The first goes from {source} to {destination}"
 
     yield in_work(work, misfits[0] | misfits[1], checked, "copy", detail=detail)
 
 
 @OF_WORK.add(
-    "possible-work", "peer-copy-labelled", Reason.MISMATCH, "each copy between two GPUs to be labelled device-to-device"
+    "possible-work", "peer-copy-labelled", Reason.MISMATCH, "Expected each copy between two GPUs to be labelled device-to-device"
 )
 def _peer_copy_labelled(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
@@ -184,7 +183,7 @@ def _peer_copy_labelled(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "unique", "work-not-repeated", Reason.DUPLICATE, "no kernel or copy to be a duplicate with nearly equal times"
+    "unique", "work-not-repeated", Reason.DUPLICATE, "Expected no kernel or copy to be recorded twice with nearly equal times"
 )
 def _work_not_repeated(work: Work, context: Context) -> Violations:
     """Finds duplicates whose times differ slightly.
@@ -214,7 +213,7 @@ def _work_not_repeated(work: Work, context: Context) -> Violations:
     "possible-work",
     "counter-like-its-peers",
     Reason.OUT_OF_RANGE,
-    "no dispatch to have a far higher counter value than identical dispatches of similar duration",
+    "Expected no dispatch to have a far higher counter value than identical dispatches of similar duration",
 )
 def _counter_like_its_peers(source: Source, context: Context) -> Violations:
     counters = [
@@ -236,6 +235,6 @@ def _outliers(counter: Series, kernels: Spans, shapes: Codes, factor: float) -> 
             usual[alike], excess[alike] = median, totals[alike] / median / np.maximum(lengths / np.median(lengths), 1)
 
     def detail(row: int) -> str:
-        return f"has {counter.metric} {number(totals[row])}, against a median of {number(usual[row])}"
+        return f"The worst has {counter.metric} {number(totals[row])}, against a median of {number(usual[row])}"
 
     return Violation(kernels, "kernel", excess > factor, usual > 0, detail, excess)

@@ -1,6 +1,6 @@
-"""Invariants for GPU sensors: memory use and load reflect the recorded activity.
+"""Invariants for GPU sensors: memory use reflects the recorded allocations, and load reflects the kernels.
 
-Other processes can only raise them.
+Only lower bounds are checked, because other processes on the same GPU can raise both readings.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,10 @@ from harness.run.requested import requested_settings
 from harness.text import number, seconds
 
 SHARE_IN_USE = 0.9
-"""The fraction of allocated bytes that memory use must reach. The margin allows for a writer whose MB is 1,024 KB."""
+"""The fraction of the allocated bytes that memory use must reach.
+
+The margin allows for a profiler that counts 1,024 KB as 1 MB.
+"""
 MIN_ALLOCATED_BYTES = 16 * 2**20
 """Smaller totals are not checked, because the runtime's own allocations and frees hide them."""
 SHORTEST_LOAD_NS, MIN_SAMPLES = 500_000_000, 5
@@ -38,8 +41,8 @@ Judge = Callable[[Series], str | None]
     "derived",
     "memory-covers-allocations",
     Reason.MISMATCH,
-    "a GPU's memory use to be at least the size of its live allocations",
-    also={"samples-on-their-gpu": "kernels and allocations to show in the samples of their own GPU"},
+    "Expected a GPU's memory use to be at least the size of its live allocations",
+    also={"samples-on-their-gpu": "Expected kernels and allocations to raise the load and memory use of their own GPU, not of another"},
 )
 def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
     if not source.recording.metric("gpu.memory") or source.coverage != "exact":
@@ -80,11 +83,10 @@ def _against_allocations(allocations: Spans, frees: Spans, unfreed: int) -> Judg
         expected = np.where(series.unsupported, 0, live(series.times))
         row = int(np.nan_to_num(SHARE_IN_USE * expected - series.values, nan=-np.inf).argmax())
         if series.values[row] < SHARE_IN_USE * expected[row] - 1:
-            where = f"{number(series.values[row], 'MB')} {allocations.at(series.times[row])}"
-            return f"to be at least the {number(expected[row], 'MB')} that are allocated, found {where}"
+            return f"Expected {title(series.metric)} to be at least the {number(expected[row], 'MB')} that are allocated, found {number(series.values[row], 'MB')} {allocations.at(series.times[row])}"
         began_before = series.times[0] + _STALE_NS < allocations.start[0]
         if began_before and (rise := np.ptp(series.readings)) < expected.max() / 2 - 1:
-            return f"to rise as {number(expected.max(), 'MB')} are allocated, found a rise of {number(rise, 'MB')}"
+            return f"Expected {title(series.metric)} to rise as {number(expected.max(), 'MB')} are allocated, found a rise of {number(rise, 'MB')}"
         return None
 
     return judge
@@ -100,11 +102,12 @@ def _gpu_of(device: int, work: Work, source: Source) -> int:
 
 
 @OF_SOURCE.add(
-    "derived", "busy-follows-kernels", Reason.MISMATCH, "a GPU's busy percentage to be above 0 while it runs kernels"
+    "derived", "busy-follows-kernels", Reason.MISMATCH, "Expected a GPU's busy percentage to be above 0 while it runs kernels"
 )
 def _busy_follows_kernels(source: Source, context: Context) -> Outcomes:
-    """Compares GPU load with the kernels. Emulated runs are skipped, as their sensor model knows only the built-in
-    workloads.
+    """Checks that a GPU's load is above 0 while it runs kernels.
+
+    Emulated runs are skipped, because the emulator's load readings are modelled only for the built-in workloads.
     """
     if not source.recording.metric("gpu.busy") or ((record := context.facts.run.record) and record.emulated):
         return
@@ -120,7 +123,7 @@ def _against_load(kernels: Spans, load: int) -> Judge:
     def judge(series: Series) -> str | None:
         during = series.values[(series.times > kernels.start[0]) & (series.times < kernels.end.max())]
         if len(during) >= MIN_SAMPLES and not during.any():
-            return f"to be above 0 while kernels run for {seconds(load)}, found 0 in all {len(during):,} samples"
+            return f"Expected {title(series.metric)} to be above 0 while kernels run for {seconds(load)}, found 0 in all {len(during):,} samples"
         return None
 
     return judge
@@ -139,7 +142,6 @@ def _on_its_gpu(metric: str, gpu: int, judge: Judge, source: Source, context: Co
     if fault := faults.get(gpu):
         invariant = "samples-on-their-gpu" if may_be_elsewhere else None
         is_certain = context.facts.architectures or metric != "gpu.memory"  # an APU allocates the host's memory
-        text = f"Expected {title(metric)} {fault}"
-        yield (failed if is_certain else warned)(Reason.MISMATCH, text, metric=metric, gpu=gpu, invariant=invariant)
+        yield (failed if is_certain else warned)(Reason.MISMATCH, fault, metric=metric, gpu=gpu, invariant=invariant)
     elif gpu in faults or (gpu == UNKNOWN and not all(faults.values())):
         yield examined(len(source.recording.metric(metric)[0].times), "GPU sample")

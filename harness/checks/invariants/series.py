@@ -24,35 +24,37 @@ _UNBOUNDED = 2.0**62
 """An upper limit this high only reflects the range of a 64-bit integer, so messages usually leave it out."""
 
 
-@OF_SOURCE.add("unique", "sample-once", Reason.DUPLICATE, "each sample to be recorded once")
+@OF_SOURCE.add("unique", "sample-once", Reason.DUPLICATE, "Expected each sample to be recorded once")
 def _sample_once(source: Source, context: Context) -> Findings:
     polled = [series for series in source.recording.series if series.metric in BY_NAME or series.name.endswith("(S)")]
     repeats = {series: _repeated_polls(series) for series in polled}
     if doubled := [series for series, count in repeats.items() if count]:
         first = doubled[0]
         where = first.name if first.gpu is None else f"{title(first.metric)} of GPU {first.gpu}"
-        found = f"{sum(repeats.values()):,} duplicates in {len(doubled):,} series"
-        message = f"Expected each sample to be recorded once, found {found}. The first is in {where}"
+        message = f"Expected each sample to be recorded once, found {sum(repeats.values()):,} duplicates in {len(doubled):,} series. The first is in {where}"
         yield failed(Reason.DUPLICATE, message, metric=first.metric, gpu=first.gpu)
 
 
 def _repeated_polls(series: Series) -> int:
-    """Returns the number of duplicate samples. The sampler sleeps between samples, so only the last can follow
-    immediately.
+    """Returns the number of duplicate samples in a series.
+
+    The sampler sleeps between polls, so two samples at nearly the same time are duplicates. Only the final sample may
+    validly follow at once.
     """
     steps = series.times[1:] - series.times[:-1]
     return int(len(steps) - np.count_nonzero(steps) or np.count_nonzero(steps[:-1] <= A_MOMENT_NS))
 
 
-@OF_SOURCE.add("unique", "series-distinct", Reason.DUPLICATE, "no two links to have identical readings")
+@OF_SOURCE.add("unique", "series-distinct", Reason.DUPLICATE, "Expected no two links to have identical readings")
 def _series_distinct(source: Source, context: Context) -> Findings:
-    """Warns of duplicated XGMI totals. Two growing totals that start above 0 are equal only under perfectly even
-    traffic.
+    """Warns if two XGMI totals have identical readings, which suggests that one is a copy of the other.
+
+    Two real links have equal totals only if their traffic since boot was perfectly even.
     """
-    problem: dict[tuple[float, float, float], Series] = {}
+    seen: dict[tuple[float, float, float], Series] = {}
     for series in (one for metric in XGMI_TOTALS for one in source.recording.metric(metric)):
         if series.growth and series.readings[0] > 2**20:
-            twin = problem.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
+            twin = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
             two_ends_of_a_link = twin.gpu != series.gpu and twin.metric != series.metric
             if twin is not series and not two_ends_of_a_link:
                 first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, twin))
@@ -61,18 +63,16 @@ def _series_distinct(source: Source, context: Context) -> Findings:
                 return
 
 
-@OF_SOURCE.add("supported", "reading-supported", Reason.SENTINEL, 'no sample to be the "not supported" value')
+@OF_SOURCE.add("supported", "reading-supported", Reason.SENTINEL, 'Expected no sample to be the "not supported" value')
 def _reading_supported(source: Source, context: Context) -> Findings:
     found = {(s.gpu, s.metric): s for s in reversed(source.recording.series) if not s.all_readings}
     for series in reversed(found.values()):
         bad = series.values[series.unsupported | ~np.isfinite(series.values)]
-        problem = (
-            f'reads {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
-        )
-        yield failed(Reason.SENTINEL, f"{title(series.metric)} {problem}", metric=series.metric, gpu=series.gpu)
+        text = f'Expected real readings of {title(series.metric)}, found {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
+        yield failed(Reason.SENTINEL, text, metric=series.metric, gpu=series.gpu)
 
 
-@OF_SOURCE.add("possible", "reading-possible", Reason.OUT_OF_RANGE, "each reading to be physically possible")
+@OF_SOURCE.add("possible", "reading-possible", Reason.OUT_OF_RANGE, "Expected each reading to be physically possible")
 def _reading_possible(source: Source, context: Context) -> Findings:
     failures: dict[tuple[int | None, str], Finding] = {}
     for series in source.recording.series:
@@ -81,7 +81,7 @@ def _reading_possible(source: Source, context: Context) -> Findings:
         earlier = failures.get((series.gpu, series.metric))
         if bad is not None and (not earlier or earlier.benign):
             bounds = Bounds(low, None if high >= _UNBOUNDED > np.nanmax(series.values, initial=0) else high)
-            message = f"{title(series.metric)} {readings.worst_outside(series, bad, bounds)}"
+            message = readings.out_of_range_message(title(series.metric), series, bad, bounds)
             window = int(series.times[bad][0]), int(series.times[bad][-1])
             failures[series.gpu, series.metric] = failed(
                 Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
@@ -91,7 +91,7 @@ def _reading_possible(source: Source, context: Context) -> Findings:
     yield from failures.values()
 
 
-@OF_SOURCE.add("possible", "reading-in-its-unit", Reason.OUT_OF_RANGE, "GPU load in percent and power in watts")
+@OF_SOURCE.add("possible", "reading-in-its-unit", Reason.OUT_OF_RANGE, "Expected GPU load to be in percent, and power to be in watts")
 def _reading_in_its_unit(source: Source, context: Context) -> Findings:
     """Finds series that were wrongly scaled down.
 
@@ -99,15 +99,15 @@ def _reading_in_its_unit(source: Source, context: Context) -> Findings:
     """
     for series in (one for metric in _WHOLE_NUMBERS for one in source.recording.metric(metric)):
         if series.readings.max(initial=0) <= 1 and (series.readings % 1).any():
-            found = f"found only fractions of at most {number(series.readings.max())}"
-            text = f"Expected {title(series.metric)} in whole {series.unit}, {found}"
+            text = f"Expected {title(series.metric)} in whole {series.unit}, found only fractions of at most {number(series.readings.max())}"
             yield failed(Reason.OUT_OF_RANGE, text, metric=series.metric, gpu=series.gpu)
 
 
-@OF_SOURCE.add("possible", "memory-within-peak", Reason.OUT_OF_RANGE, "a process's memory use to stay within its peak")
+@OF_SOURCE.add("possible", "memory-within-peak", Reason.OUT_OF_RANGE, "Expected a process's memory use to stay within its peak")
 def _memory_within_peak(source: Source, context: Context) -> Findings:
-    """Compares memory use with its peak, with a margin: Linux updates the two at different times, and an MB may be
-    1,024 KB.
+    """Checks that a process's memory use stays within its recorded peak.
+
+    There is a margin, because Linux updates the two values at different times, and one may count 1,024 KB as 1 MB.
     """
     series = {counter.name: one for one in source.recording.series if (counter := cpu_counter(one.metric))}
     if "memory" in series and "peak_memory" in series and len(source.recording.processes) == 1:
@@ -117,18 +117,18 @@ def _memory_within_peak(source: Source, context: Context) -> Findings:
             yield failed(Reason.OUT_OF_RANGE, text, metric=series["memory"].metric)
 
 
-@OF_SOURCE.add("supported", "sensor-stays-on", Reason.SENTINEL, "no temperature or power of 0 while a GPU runs kernels")
+@OF_SOURCE.add("supported", "sensor-stays-on", Reason.SENTINEL, "Expected temperature and power to be above 0 while a GPU runs kernels")
 def _sensor_stays_on(source: Source, context: Context) -> Findings:
-    """Finds failed sensor queries, which the profiler writes as 0. Idle periods are skipped, as a sleeping GPU gives no
-    readings.
+    """Finds failed sensor queries, which the profiler writes as 0.
+
+    Idle periods are skipped, as a sleeping GPU gives no readings.
     """
     kernels = source.recording.kernels
     for series in (one for metric in _NEVER_ZERO for one in source.recording.metric(metric)):
         if series.extremes[0] == 0 < series.extremes[1] and len(own := kernels[kernels.gpu == series.gpu]):
             zeros = series.times[(series.values == 0) & (series.times > own.start[0]) & (series.times < own.end.max())]
             if len(zeros):
-                found = f"found 0 in {counted(len(zeros), 'sample')}, the first {kernels.at(zeros[0])}"
-                text = f"Expected a reading of {title(series.metric)} while the GPU runs kernels, {found}"
+                text = f"Expected a reading of {title(series.metric)} while the GPU runs kernels, found 0 in {counted(len(zeros), 'sample')}, the first {kernels.at(zeros[0])}"
                 window = int(zeros[0]), int(zeros[-1])
                 yield failed(Reason.SENTINEL, text, metric=series.metric, gpu=series.gpu, window=window)
 
@@ -145,8 +145,9 @@ def _outside(series: Series, low: float, high: float) -> Mask | None:
 
 
 def _impossible_steps(total: Series) -> Finding | None:
-    """Returns a finding if a running total falls or rises impossibly fast. A few falls only warn, as a GPU reset causes
-    one.
+    """Returns a finding if a running total decreases, or if it grows impossibly fast.
+
+    Up to MAX_RESETS decreases give only a warning, because a GPU reset sets the total back to 0.
     """
     if is_process_total(total.metric) and (steps := np.diff(np.trim_zeros(total.readings, "b"))).min(initial=0):
         message = f"Expected the running total {total.metric} only to grow, but it falls by {number(-steps.min())}"
@@ -162,10 +163,11 @@ def _impossible_steps(total: Series) -> Finding | None:
     if (falls := np.count_nonzero(steps < 0)) > MAX_RESETS:
         return fault(Reason.DECREASING, f"Expected the running total {name} only to grow, but it falls {falls:,} times")
     if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, readings.STALE_SECONDS)).any():
-        problem = f"{name} jumps by {number(steps[leaps].max(), total.unit)} between two samples"
-        return fault(Reason.OUT_OF_RANGE, f"{problem}, which is more than any link can carry")
+        jump = number(steps[leaps].max(), total.unit)
+        text = f"Expected {name} to grow no faster than a link can carry data, but it jumps by {jump} between two samples"
+        return fault(Reason.OUT_OF_RANGE, text)
     if falls:
         text = f"Expected {name} to grow, found that it falls by {number(-steps.min(), total.unit)}"
-        hint = "a reset of the GPU during the run looks the same"
+        hint = "a GPU reset during the run would also cause this"
         return warned(Reason.DECREASING, text, metric=total.metric, gpu=total.gpu, link=total.link, hint=hint)
     return None

@@ -21,7 +21,7 @@ from harness.text import listed, ranges
 SHORTEST_POLLED_RUN_NS = 200_000_000
 
 
-@OF_SOURCE.add("as-configured", "series-asked-for", Reason.MISMATCH, "only the series that the settings ask for")
+@OF_SOURCE.add("as-configured", "series-asked-for", Reason.MISMATCH, "Expected only the series that the settings ask for")
 def _series_asked_for(source: Source, context: Context) -> Outcomes:
     asked, series = requested_settings(context.facts.run, source.recording), source.recording.series
     of_gpus = [one for one in series if one.metric in BY_NAME]
@@ -45,10 +45,10 @@ def _unasked(asked: RequestedSettings, setting: str, series: Iterable[Series]) -
     if extra := [one for one in series if len(one.values)]:
         gpus = {one.gpu for one in extra if one.gpu is not None}
         found = listed(dict.fromkeys(title(one.metric) for one in extra)) + (f" of GPU {ranges(gpus)}" if gpus else "")
-        yield failed(Reason.MISMATCH, f"Expected only what {asked.quoted(setting)} asks for, found samples of {found}")
+        yield failed(Reason.MISMATCH, f"Expected only the samples that {asked.quoted(setting)} asks for, found samples of {found}")
 
 
-@OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "samples of each metric that the settings ask for")
+@OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "Expected samples of each metric that the settings ask for")
 def _metric_arrived(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     is_certain = "AMD_SMI_METRICS" in asked.settings or asked.settings.get("CONFIG_FILE") == ""
@@ -77,10 +77,11 @@ def _was_polled(source: Source, asked: RequestedSettings, context: Context) -> b
     return len(source.recording.kernels) > 0 and len(starts) > 0 and starts[-1] - starts[0] >= SHORTEST_POLLED_RUN_NS
 
 
-@OF_SOURCE.add("as-configured", "gpu-sampled", Reason.MISSING, "samples of each GPU that the settings ask for")
+@OF_SOURCE.add("as-configured", "gpu-sampled", Reason.MISSING, "Expected samples of each GPU that the settings ask for")
 def _gpu_sampled(source: Source, context: Context) -> Outcomes:
-    """Finds requested GPUs without samples. GPUs that do not exist are ignored, and another check reports a file with
-    no samples.
+    """Finds GPUs that the settings ask to sample but that have no samples.
+
+    GPUs that do not exist are ignored. Another check reports a file that has no samples at all.
     """
     recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     gpus = {one.gpu for one in recording.series if one.metric in BY_NAME and one.gpu is not None}
@@ -94,17 +95,17 @@ def _gpu_sampled(source: Source, context: Context) -> Outcomes:
 
 
 @OF_SOURCE.add(
-    "as-configured", "core-sampled", Reason.MISSING, "frequency samples of each core that the settings ask for"
+    "as-configured", "core-sampled", Reason.MISSING, "Expected frequency samples of each core that the settings ask for"
 )
 def _core_sampled(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     cores = {core for metric in recording.metrics if (core := core_of(metric)) is not None}
     if cores and (absent := {core for core in asked.devices("SAMPLING_CPUS") or () if core < max(cores)} - cores):
-        text = f"Expected the cores of {asked.quoted('SAMPLING_CPUS')}, found no frequency of core {ranges(absent)}"
+        text = f"Expected frequency samples of each core in {asked.quoted('SAMPLING_CPUS')}, found no frequency of core {ranges(absent)}"
         yield failed(Reason.MISSING, text)
 
 
-@OF_SOURCE.add("as-configured", "domain-asked-for", Reason.MISMATCH, "only the domains that the settings ask for")
+@OF_SOURCE.add("as-configured", "domain-asked-for", Reason.MISMATCH, "Expected only the domains that the settings ask for")
 def _domain_asked_for(source: Source, context: Context) -> Violations:
     asked, unasked = requested_settings(context.facts.run, source.recording), {}
     if domains := asked.settings.get("ROCM_DOMAINS"):
@@ -117,14 +118,15 @@ def _domain_asked_for(source: Source, context: Context) -> Violations:
     for name, setting in sorted(unasked.items()):
         yield examined(1, "setting")
         if table := source.tables.get(name):
-            expectation = f"no {table.domain.noun} with {asked.quoted(setting)}"
+            expectation = f"Expected no {table.domain.noun} with {asked.quoted(setting)}"
             yield in_table(table, np.ones(len(table), bool), expectation=expectation)
 
 
-@OF_SOURCE.add("as-configured", "domain-arrived", Reason.MISSING, "records of each domain that the settings ask for")
+@OF_SOURCE.add("as-configured", "domain-arrived", Reason.MISSING, "Expected records of each domain that the settings ask for")
 def _domain_arrived(source: Source, context: Context) -> Outcomes:
-    """Requires records in the domains that any GPU allocation triggers, such as HSA calls. Other checks cover kernels
-    and copies.
+    """Finds traced domains that have no records, although any GPU allocation gives them some.
+
+    HSA calls are one such domain. Other checks cover kernels and copies.
     """
     asked, record = requested_settings(context.facts.run, source.recording), context.facts.run.record
     if source.coverage != "exact" or (record and record.simulated and not record.emulated):
@@ -136,14 +138,15 @@ def _domain_arrived(source: Source, context: Context) -> Outcomes:
         if source.recording.hip_calls.having("name", hip.allocates_on_device).any() and not asked.has_filter(
             domain.name
         ):
-            text = f"Expected {domain.noun} records, as {word} is traced and the program allocates, found none"
+            text = f"Expected {domain.noun} records, because {word} is traced and the program allocates GPU memory, found none"
             yield failed(Reason.MISSING, text)
 
 
-@OF_SOURCE.add("as-configured", "operation-asked-for", Reason.MISMATCH, "only the calls that the filters let through")
+@OF_SOURCE.add("as-configured", "operation-asked-for", Reason.MISMATCH, "Expected only the calls that the operation filters in the settings allow")
 def _operation_asked_for(source: Source, context: Context) -> Violations:
-    """Finds calls that an operation filter should have dropped. An include list that matches no operation allows all of
-    them.
+    """Finds calls that an operation filter should have dropped.
+
+    An include list that matches no operation allows all of them.
     """
     asked = requested_settings(context.facts.run, source.recording)
     for setting, value in asked.settings.items():
@@ -154,5 +157,5 @@ def _operation_asked_for(source: Source, context: Context) -> Violations:
                 own = table.spans.having("name", re.compile(names).match)
                 named = table.spans.having("name", matches) & own
                 if match[2] or named.any():
-                    expectation = f"only the calls that {asked.quoted(setting)} lets through"
+                    expectation = f"Expected only the calls that {asked.quoted(setting)} lets through"
                     yield in_table(table, named if match[2] else ~named, own, expectation=expectation)

@@ -32,7 +32,7 @@ class Invariant(NamedTuple):
     name: str
     reason: Reason
     expectation: str
-    """The condition, as the text that follows "Expected" in a message."""
+    """The condition, as a clause that begins a failure's message, such as "Expected each span to end"."""
     select: Callable[[Any, Context], Iterable[Outcome]]
     also: Mapping[str, str]
     """The names and expectations of further invariants that the same function checks."""
@@ -68,8 +68,9 @@ OF_WORK = Invariants[Work]()
 
 
 def examined(count: int, noun: str) -> Violation:
-    """Returns an empty violation that only counts the items checked, for an invariant that reports its faults as
-    findings.
+    """Returns a violation with no offending rows, which only records how many items were checked.
+
+    An invariant that yields its own findings uses this so that a passing check can say what it examined.
     """
     return Violation(Spans.none(), noun, np.zeros(count, bool))
 

@@ -13,12 +13,13 @@ _LABELS = {
     "MHz": ("mhz",),
     "bytes": ("bytes",),
 }
-"""The accepted labels for each unit. Link metrics are omitted, as each profiler version labels the same numbers
-differently.
+"""The accepted labels for each unit.
+
+Link metrics are not listed, because each profiler version gives the same numbers a different unit label.
 """
 
 
-@OF_SOURCE.add("possible", "unit-fits-metric", Reason.MISMATCH, "each counter to state its metric's unit, or none")
+@OF_SOURCE.add("possible", "unit-fits-metric", Reason.MISMATCH, "Expected each counter's unit label, if it has one, to match its metric")
 def _unit_fits_metric(source: Source, context: Context) -> Findings:
     for one in source.recording.series:
         counts_bytes = one.metric.startswith((BYTES_IN_FLIGHT, ALLOCATED_BYTES))

@@ -80,7 +80,7 @@ def _events(rule: AgreeCheck, source: Source, reference: Source, facts: Facts) -
     wanted, context = _TABLES[rule.agree], Context(source, facts, asdict(rule))
     own = [table for table in source.tables.values() if table.domain.table in wanted]
     shared = listed(counted(len(table), table.domain.noun) for table in own if table.domain.name in reference.tables)
-    success = f"the {source.name} and the {reference.name} have the same {shared}"
+    success = f"The {source.name} and the {reference.name} have the same {shared}"
     if left_out := not_compared(source, reference, wanted):
         success += f"; not compared: {listed(left_out, 12)}"
     limits = Tolerances(
@@ -102,6 +102,6 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
         timeline = database if threads_merged and facts.may_merge_threads else trace
         if component == "wall_clock" and timeline:
             findings += differing_totals(tree, timeline.spans, rule.max_total_share, rule.max_region_skew_ns, facts)
-        success = f"the {component} profile has the same call counts as the trace in {counted(len(tree), 'row')}"
+        success = f"The {component} profile has the same call counts as the trace in {counted(len(tree), 'row')}"
         for finding in or_pass(findings, success):
             yield replace(finding, artifact=facts.run.name_of(artifact.path))

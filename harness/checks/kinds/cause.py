@@ -50,10 +50,10 @@ def _aspects(cause: str, work: Work, source: Source, facts: Facts) -> list[str]:
         return []
     # The streams and threads of copies are checked with those of the kernels, if there are any.
     if cause == "kernels":
-        return [cause, "places"] if (work.is_kernel & (work.call != NONE)).any() else []
+        return [cause, "placement"] if (work.is_kernel & (work.call != NONE)).any() else []
     if cause == "copies" and not source.traces("copy"):
         return []
-    return [cause, "places"] if cause == "copies" and len(work) and not work.is_kernel.any() else [cause]
+    return [cause, "placement"] if cause == "copies" and len(work) and not work.is_kernel.any() else [cause]
 
 
 def _has_runtime_calls(work: Work, source: Source, facts: Facts) -> bool:

@@ -59,7 +59,7 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         if not run.other_files:
             if not run.formats & process_formats().keys():
                 writer = run.record.collector if run.record else "the collector"
-                message = f"{writer} left no file of counters in {run.path}"
+                message = f"Expected {writer} to write a file of counter values in {run.path}, found none"
                 yield failed(Reason.MISSING, message, "counter-file", log_tail=last_lines(run))
             return
         counts = Counts([])
@@ -98,7 +98,7 @@ def _check_counts(rule: CounterCheck, counts: Counts, archs: set[str], facts: Fa
             return skipped(Reason.UNSUPPORTED, cause, capability=counter)
     kernels = rule.kernels or tuple(counts.launches)
     if not kernels and facts.ledger and not facts.ledger.kernels:
-        return skipped(Reason.NOT_APPLICABLE, f"no kernel ran, so {' + '.join(rule.summed)} had nothing to count")
+        return skipped(Reason.NOT_APPLICABLE, f"No kernel ran, so {' + '.join(rule.summed)} had nothing to count")
     if failure := _no_launch(kernels, counts) or next(_bad_values(rule, kernels, counts, archs), None):
         return failure
     made = _launches_made(rule.kernel, facts) if counts.whole_process else 1
@@ -107,7 +107,7 @@ def _check_counts(rule: CounterCheck, counts: Counts, archs: set[str], facts: Fa
 
 def _why_unchecked(counter: str, counts: Counts, archs: set[str], facts: Facts) -> str | None:
     if counts.spelling(counter):
-        # A GPU may have all the terms of another family's sum and further ones, so their presence is not enough.
+        # A derived counter is a sum of hardware events. Another GPU family may have those events but need more of them.
         return _absence(counter, archs) if families.sums(counter) else None
     cause = facts.why_missing(counter) or _absence(counter, archs)
     if cause or archs or counts.first_present(families.spellings(counter)):
@@ -124,7 +124,7 @@ def _absence(counter: str, archs: set[str]) -> str | None:
 
 def _no_launch(kernels: Sequence[str], counts: Counts) -> Finding | None:
     if not counts.launches:
-        message = "no kernel launch is recorded, so there are no counter values to check"
+        message = "Expected kernel launches with counter values, but no kernel launch is recorded"
         return failed(Reason.MISSING, message, "kernel-launched")
     if absent := [kernel for kernel in kernels if not counts.launches[kernel]]:
         message = f"Expected a launch of {listed(absent)}, found only launches of {listed(counts.launches)}"
@@ -137,7 +137,7 @@ def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, arch
         if not (name := counts.spelling(counter)):
             events = (event for arch in sorted(archs) for event in families.events(counter, arch))
             asked = dict.fromkeys(event for event in events if not counts.spelling(event))
-            hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
+            hint = "the log may say why; if you ran the profiler yourself, add that counter to its settings"
             if meant := meant_name(counter, counts.counters):
                 hint = f'did you mean "{meant}"?'
             message = f"Expected values of {listed(asked) or counter}, found none"
@@ -151,13 +151,13 @@ def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, arch
 def _no_count(name: str, kernel: str, counts: Counts) -> Findings:
     values, launches = np.array(counts.of(kernel, name)), counts.launches[kernel]
     if len(values) < launches:
-        seen = f"{name} has a value for {len(values):,} of {counted(launches, 'launch')} of {kernel}"
-        yield failed(Reason.MISSING, f"{seen}; expected one for each", "value-per-launch")
+        message = f"Expected a value of {name} for each of {counted(launches, 'launch')} of {kernel}, found {len(values):,}"
+        yield failed(Reason.MISSING, message, "value-per-launch")
     elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
-        message = f"{name} reads {number(values[bad][0])} for {kernel}, which is not a valid count"
+        message = f"Expected a valid count of {name} for {kernel}, found {number(values[bad][0])}"
         yield failed(Reason.SENTINEL, message, "value-is-count")
     elif values.min() < 0:
-        message = f"{name} reads {number(values.min())} for {kernel}; expected 0 or more"
+        message = f"Expected {name} to be 0 or more for {kernel}, found {number(values.min())}"
         yield failed(Reason.OUT_OF_RANGE, message, "value-is-count")
 
 
@@ -175,7 +175,7 @@ def _compare_with_ledger(rule: CounterCheck, counts: Counts, facts: Facts) -> Fi
     for kernel in rule.kernels:
         made, seen = _launches_made(kernel, facts), counts.launches[kernel]
         if not made:
-            message = f"Expected {kernel} in a ledger, but no ledger lists it, so its run did not finish"
+            message = f"Expected a ledger that lists the kernel {kernel}, found none, so the workload did not finish"
             return failed(Reason.MISSING, message, "kernel-in-ledger", log_tail=last_lines(facts.run))
         if seen != made and not counts.whole_process:
             message = f"Expected {counted(made, 'launch')} of {kernel} as in the ledger, found {seen:,}"
@@ -188,8 +188,8 @@ def _disagreement(trace: Counts, database: Counts) -> list[Finding]:
     for kernel, counter in sorted(trace.values.keys() & database.values.keys()):
         for first, second in zip(trace.of(kernel, counter), database.of(kernel, counter), strict=False):
             if first != second:
-                seen = f"{number(first)} in the trace and {number(second)} in the database"
-                failure = failed(Reason.MISMATCH, f"for one launch of {kernel}, {counter} reads {seen}", "values-equal")
+                message = f"Expected both files to have the same {counter} for each launch of {kernel}, found {number(first)} in the trace and {number(second)} in the database"
+                failure = failed(Reason.MISMATCH, message, "values-equal")
                 if abs(first - second) >= 1:
                     return [failure]
                 fractions.append(replace(failure, invariant="fractions-equal"))

@@ -17,9 +17,7 @@ _LOWEST_USUAL_PID = 256
 
 
 class FilesCheck(RunCheck, frozen=True, kw_only=True):
-    """Checks that every process wrote a file of each listed format, and of each format that the
-    run's settings ask for.
-    """
+    """Checks that every process wrote a file of each format that the rule lists or the run's settings ask for."""
 
     key = "files"
 
@@ -59,26 +57,25 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
                     failures.append(absent_format(format, facts))
             elif lacking and not run.uses_merged_trace:
                 names = listed(map(run.name_of, lacking))
-                share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
-                message = f"{share} left no {formats()[format].title}, only {names}"
+                message = f"Expected a {formats()[format].title} from each of {counted(len(run.processes), 'process')}, but {len(lacking)} wrote only {names}"
                 failures.append(failed(Reason.MISSING, message, "file-per-process"))
         titles = " and a ".join(formats()[format].title for format in sorted(present))
-        yield from or_pass(failures, f"found a {titles} from {counted(len(run.processes), 'process')}")
+        yield from or_pass(failures, f"The run has a {titles} from {counted(len(run.processes), 'process')}")
 
 
 def absent_format(format: str, facts: Facts) -> Finding:
     if cause := facts.why_missing(format):
-        return skipped(Reason.UNSUPPORTED, f"there is no {formats()[format].title}: {cause}", capability=format)
+        return skipped(Reason.UNSUPPORTED, f"The run has no {formats()[format].title}: {cause}", capability=format)
     switch = formats()[format].switch
-    hint = switch and f"the profiler writes one with {switch}=ON; to check one file alone, name that file"
-    return failed(Reason.MISSING, f"the folder holds no {formats()[format].title}", "file-present", hint=hint)
+    hint = switch and f"the profiler writes this file with {switch}=ON; to check only one file, pass its path"
+    return failed(Reason.MISSING, f"Expected a {formats()[format].title} in the folder, found none", "file-present", hint=hint)
 
 
 def no_output(facts: Facts) -> Finding:
     run = facts.run
     names = [name for name in facts.expected_formats or process_formats() if name not in run.formats]
     absent = " and ".join(f"no {formats()[name].title}" for name in names if name in formats())
-    message = f"found {absent} in {run.path}"
+    message = f"Expected the profiler's output, found {absent} in {run.path}"
     return failed(Reason.MISSING, message, "file-present", hint=why_no_files(run), log_tail=last_lines(run))
 
 
@@ -92,8 +89,8 @@ def _absent_reports(format: str, facts: Facts) -> Findings:
         # A profiler that was built with MPI gathers all ranks' profiles into one file.
         numbers = {artifact.number for artifact in run.reports if artifact.format == format}
         if None not in numbers and len(numbers) < len(run.processes) - run.uses_merged_trace:
-            seen = f"only {len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
-            yield failed(Reason.MISSING, seen, "file-per-process")
+            message = f"Expected a {formats()[format].title} from each of {counted(len(run.processes), 'process')}, found {len(numbers)}"
+            yield failed(Reason.MISSING, message, "file-per-process")
 
 
 def _copied_processes(facts: Facts) -> Findings:
@@ -103,7 +100,7 @@ def _copied_processes(facts: Facts) -> Findings:
     for outline in facts.outlines:
         for fingerprint in outline.fingerprints:
             if (first := owners.setdefault(fingerprint, outline.file)) != outline.file:
-                message = f"Expected each process to have its own events, but {outline.file} has the same as {first}"
+                message = f"Expected each process to have its own events, but {outline.file} has the same events as {first}"
                 yield failed(Reason.DUPLICATE, message, "own-events", artifact=outline.file)
                 return
 
@@ -117,7 +114,7 @@ def _unmatched_ledgers(facts: Facts) -> Findings:
     recorded = {pid for outline in facts.outlines for pid in outline.programs}
     workload = run.record.workload if run.record else None
     if workload and (others := {ledger.workload for ledger in run.main_ledgers} - {workload}):
-        message = f"Expected a ledger of the launched workload {workload}, found one of {listed(sorted(others))}"
+        message = f"Expected a ledger of the launched workload {workload}, found a ledger of {listed(sorted(others))}"
         yield failed(Reason.MISMATCH, message, "ledger-of-workload")
     if not run.main_ledgers or not facts.outlines or len(run.main_ledgers) == len(run.processes) == 1:
         return
@@ -125,8 +122,7 @@ def _unmatched_ledgers(facts: Facts) -> Findings:
     all_should_match = run.is_folder and len(run.main_ledgers) <= len(run.processes)
     one_should_match = any(outline.hip_calls for outline in facts.outlines)
     if (all_should_match and unmatched) or (one_should_match and len(unmatched) == len(run.main_ledgers)):
-        found = f"the recordings are of process {listed(sorted(recorded))}"
-        message = f"the ledger of process {listed(unmatched)} matches no recording; {found}"
+        message = f"Expected a recording of process {listed(unmatched)}, which wrote a ledger, found only recordings of process {listed(sorted(recorded))}"
         yield failed(Reason.MISMATCH, message, "ledger-has-recording")
 
 
@@ -134,14 +130,12 @@ def _described_and_absent(run: Run) -> Findings:
     numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
     described = {(file.parent, number): file for file in run.metadata_files if (number := number_in(file)) is not None}
     if numbers & described.keys() and (absent := [file for key, file in described.items() if key not in numbers]):
-        message = (
-            f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
-        )
+        message = f"Expected a trace or a database from each process, but {counted(len(absent), 'process')} wrote only {listed(map(run.name_of, absent))}"
         yield failed(Reason.MISSING, message, "file-per-process")
     elif 0 in _silent_ranks(run):
         return
     elif len(run.processes) > 1 and {number for _, number in numbers} == set(range(1, len(run.processes) + 1)):
-        message = "the files are numbered from 1; if those are ranks, rank 0 left no output"
+        message = "The files are numbered from 1. If those numbers are ranks, rank 0 left no output"
         yield warned(Reason.MISSING, message, "numbered-from-zero")
 
 
@@ -154,9 +148,7 @@ def _merged_from_others(facts: Facts) -> Findings:
         beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
         if (parts := sum(trace.size for trace in beside)) != merged.size:
             cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
-            message = (
-                f"the merged trace has {merged.size:,} bytes, but the ranks' traces total {parts:,}; perhaps {cause}"
-            )
+            message = f"Expected the merged trace to have the {parts:,} bytes of the ranks' traces, found {merged.size:,}. Perhaps {cause}"
             yield warned(Reason.MISMATCH, message, "merged-size", artifact=run.name_of(merged.path))
 
 
@@ -170,10 +162,11 @@ def _absent_processes(facts: Facts) -> Findings:
     holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks - silent) if 0 in ranks else []
     expected -= len(silent - ranks)
     if found < expected or (holes and len(ranks) == found):
-        which = f": none from rank {listed(holes, 8)}" if holes else ""
-        seen = f"found output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
+        message = f"Expected output from {counted(max(expected, found + len(holes)), 'process')}, found output from {found:,}"
+        if holes:
+            message += f". There is none from rank {listed(holes, 8)}"
         hint = "ranks overwrite each other unless ROCPROFSYS_USE_PID is ON"
-        yield failed(Reason.MISSING, seen + which, "file-per-rank", hint=hint)
+        yield failed(Reason.MISSING, message, "file-per-rank", hint=hint)
 
 
 def _silent_ranks(run: Run) -> set[int]:
@@ -181,7 +174,7 @@ def _silent_ranks(run: Run) -> set[int]:
 
 
 def other_files_suffice(facts: Facts) -> bool:
-    """True if reports, or files from rocprofv3 or perf, are enough for this rule set."""
+    """True if the rule set can be checked without a trace or a database, such as from a profile or perf's output."""
     if facts.run.reports and (not facts.run.is_folder or _wants_no_timeline(facts)):
         return True
     if not facts.run.by_profiler and facts.expected_formats:

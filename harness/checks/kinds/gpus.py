@@ -17,8 +17,9 @@ class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
     """The minimum number of GPUs that the program must have used."""
 
     def of_process(self, facts: Facts) -> Findings:
-        """Counts the GPUs that were used. `--gpus` is ignored, as it only selects GPUs and does not prove that they
-        exist.
+        """Counts the GPUs that the program used.
+
+        `--gpus` is ignored here, because naming a GPU on the command line does not prove that it exists.
         """
         used = participants(facts.run, facts.recordings, facts.host_ledgers, None)
         listed_gpus = {agent.index for recording in facts.recordings for agent in recording.agents}
@@ -28,11 +29,11 @@ class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
         else:
             gpus = list(used.gpus[: len(chosen_devices(facts.recordings))])
         names = f" ({listed(gpus, 8)})" if gpus else ""
-        seen = f"the program used {counted(len(gpus), 'GPU')}{names}, going {used.source}"
+        used_gpus = f"{counted(len(gpus), 'GPU')}{names}, going {used.source}"
         if len(gpus) >= self.gpus:
-            yield facts.participants.warning or passed(seen)
+            yield facts.participants.warning or passed(f"The program used {used_gpus}")
         elif listed_gpus:
-            yield failed(Reason.FLAT, f"{seen}; expected at least {self.gpus}", "enough-gpus")
+            yield failed(Reason.FLAT, f"Expected the program to use at least {counted(self.gpus, 'GPU')}, but it used {used_gpus}", "enough-gpus")
         else:
-            message = f"no GPU is listed or sampled; expected at least {self.gpus} to be used"
+            message = f"Expected the program to use at least {counted(self.gpus, 'GPU')}, but no GPU is listed or sampled"
             yield failed(Reason.MISSING, message, "gpus-listed")

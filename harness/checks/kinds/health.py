@@ -21,18 +21,18 @@ from harness.run.facts import Facts
 from harness.text import counted, suggestion
 
 _SUCCESS = {
-    "complete": "the file is not cut off",
-    "sound": "the file has no damage",
-    "no-loss": "the file records no loss of data",
-    "closed": "every span ends",
-    "ordered": "no span ends before it starts",
-    "linked": "every reference points to an existing record",
-    "unique": "no kernel, copy, call or sample is recorded twice",
-    "in-time": "no timestamp is far outside the run",
-    "supported": 'no sample is a "not supported" value',
-    "possible": "every reading is physically possible",
-    "possible-work": "every call, kernel and copy has a possible duration, size and agent",
-    "not-empty": "the file has {content}",
+    "complete": "The file is not cut off",
+    "sound": "The file has no damage",
+    "no-loss": "The file records no loss of data",
+    "closed": "Every span ends",
+    "ordered": "No span ends before it starts",
+    "linked": "Every reference points to an existing record",
+    "unique": "No kernel, copy, call or sample is recorded twice",
+    "in-time": "No timestamp is far outside the run",
+    "supported": 'No sample is a "not supported" value',
+    "possible": "Every reading is physically possible",
+    "possible-work": "Every call, kernel and copy has a physically possible duration, size and agent",
+    "not-empty": "The file has {content}",
     "derived": "",
     "as-configured": "",
 }
@@ -62,8 +62,8 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     """What to check. `complete`: the file is not cut off. `sound`: it is not damaged. `no-loss`: it records no lost
     data. `closed`: every span ends. `ordered`: no span ends before it starts. `linked`: no reference dangles. `unique`:
     nothing is recorded twice. `in-time`: no time is far outside the run. `supported`: no sample is a "not supported"
-    value. `possible`: every reading is physically possible. `possible-work`: so is every call, kernel and copy.
-    `not-empty`: the file has a span. `derived`: each series agrees with the events that it follows from.
+    value. `possible`: every reading is physically possible. `possible-work`: every call, kernel and copy is physically
+    possible. `not-empty`: the file has a span. `derived`: each counter agrees with the events that it is computed from.
     `as-configured`: the file has what the settings ask for, and nothing else.
     """
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)

@@ -41,26 +41,27 @@ class LaunchCheck(RunCheck, frozen=True, kw_only=True):
         elif self.launch == "log":
             found = [*_log_findings(facts), *_unprinted(facts)]
             yield from or_pass(
-                found, f"found no error or warning in the {len(run.log):,} lines of the log" if run.log else None
+                found, f"The {len(run.log):,} lines of the log have no error or warning" if run.log else None
             )
         elif run.record or run.damaged or run.ledgers:
-            success = "the workload exited with status 0" if run.record else "the workload verified its results"
+            success = "The workload exited with status 0" if run.record else "The workload verified its results"
             if run.record and facts.expected_exit:
-                success = f"the workload {_how(run.record.ending)}, as the rule set expects"
+                success = f"The workload {_how(run.record.ending)}, as the rule set expects"
             yield from or_pass(_bad_ending(facts), success)
 
 
 def skip_of(facts: Facts) -> Finding | None:
-    """Returns the only finding of a run that was skipped or had nothing to record, or None for any other run.
+    """Returns the finding for a launch that was skipped or had nothing to record. Returns None for any other run.
 
-    The finding is a failure if the workload found no transfers to make although the GPUs are linked.
+    The finding is normally a skip. It is a failure if the workload found no transfers to make although the GPUs are
+    linked.
     """
     record = facts.run.record
     if facts.run.damaged:
         return None
     if record and record.ending.how == "skipped" and facts.run.is_folder:
         reason = next((reason for reason in Reason if reason == record.ending.reason), Reason.UNSUPPORTED)
-        message = record.ending.message or "the launch was skipped"
+        message = record.ending.message or "The launch was skipped"
         return skipped(reason, message, capability=record.ending.capability)
     log = facts.run.log or []
     line = first_match(facts.preset.skip_on, log)
@@ -91,7 +92,7 @@ def beside_a_known_crash(facts: Facts) -> Findings:
 def _bad_ending(facts: Facts) -> Findings:
     run = facts.run
     for path, cause in run.damaged.items():
-        yield failed(Reason.CORRUPT, f"the file cannot be read: {cause}", "record-readable", artifact=run.name_of(path))
+        yield failed(Reason.CORRUPT, f"The file cannot be read: {cause}", "record-readable", artifact=run.name_of(path))
     if failure := _failure_with_cause(facts):
         yield failure
     else:
@@ -100,13 +101,14 @@ def _bad_ending(facts: Facts) -> Findings:
 
 def _unverified(facts: Facts) -> Findings:
     if unverified := [ledger for ledger in facts.run.ledgers if not ledger.verified]:
-        message = f"the ledger of process {unverified[0].pid} says that its results were not verified"
+        message = f"Expected the workload to verify its results, but the ledger of process {unverified[0].pid} says that they were not verified"
         yield failed(Reason.CRASHED, message, "results-verified")
 
 
 def _failure_with_cause(facts: Facts) -> Finding | None:
-    """Returns the launch's failure with the log line that explains it, or else with the log's last lines. None on
-    success.
+    """Returns a failure if the launch ended badly, or None if it succeeded.
+
+    The failure quotes the log line that explains it. If there is no such line, it carries the log's last lines.
     """
     run = facts.run
     if not (failure := _failure(facts)):
@@ -117,7 +119,7 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     for line, pattern in _relevant(causes, facts):
         if breaking(pattern.invariant) and pattern.reason != Reason.CRASHED:
             continue
-        message = f"the log says: {line[:300]}; then {failure.text}"
+        message = f"{failure.text}. The log says: {line[:300]}"
         return replace(failure, text=message, hint=pattern.hint or failure.hint, subject=line)
     return replace(failure, log_tail=last_lines(run))
 
@@ -128,19 +130,19 @@ def _failure(facts: Facts) -> Finding | None:
     ending, expected = facts.run.record.ending, facts.expected_exit
     how, code = ending.how, ending.code or 0
     if how == "timeout":
-        message = f"the run was stopped at its time limit of {code} s"
+        message = f"Expected the run to finish, but it was stopped at its time limit of {code} s"
         advice = "raise the limit with --timeout; writing a large trace can take minutes"
         return failed(Reason.TIMEOUT, message, "ends-in-time", hint=advice)
     if how not in ("exited", "signalled"):
-        cause = WAS_INTERRUPTED if how == "interrupted" else "never finished: it is still running, or was killed"
-        return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}", "launch-finishes")
+        text = f"The launch {WAS_INTERRUPTED}" if how == "interrupted" else "The launch never finished: it is still running, or was killed"
+        return failed(Reason.UNFINISHED, ending.message or text, "launch-finishes")
     status = code + 128 if how == "signalled" else code  # the shell's convention
     if status == expected or (status and expected == "nonzero"):
         return None
     if expected:
-        return failed(Reason.MISMATCH, f"the workload {_how(ending)}; expected the status {expected}", "exit-status")
+        return failed(Reason.MISMATCH, f"Expected the exit status {expected}, but the workload {_how(ending)}", "exit-status")
     hint = "rocprof-sys-run exits silently with 255 if it cannot start the command" if code == 255 else None
-    message = f"the workload {_how(ending)}{'; expected 0' if how == 'exited' else ''}"
+    message = f"Expected the exit status 0, but the workload {_how(ending)}"
     return failed(Reason.CRASHED, message, "exit-status", hint=hint)
 
 
@@ -162,14 +164,14 @@ def _log_findings(facts: Facts) -> Findings:
     patterns = [*patterns, *map(Pattern, facts.preset.fail_on)]
     for line, pattern in _relevant(matches(patterns, own_lines(facts.run)), facts):
         report = warned if pattern.level == "warn" else failed
-        message = f"the log says: {line[:300]}"
+        message = f"The log says: {line[:300]}"
         finding = report(pattern.reason, message, pattern.invariant, hint=pattern.hint, subject=line)
         if pattern.level == "warn" or has_known_cause(pattern.invariant, facts):
             warnings.append(finding)
         else:
             failures.append(finding)
     ending = _failure_with_cause(facts)
-    if failures:  # one crash prints several lines, and the ending may already report it
+    if failures:  # one crash prints several lines, and the failure of the exit status may already quote one
         yield ending if ending and ending.subject == failures[0].subject else failures[0]
     elif not ending:
         yield from warnings
@@ -185,8 +187,9 @@ def _users_program_succeeded(facts: Facts) -> bool:
 
 
 def _own_regions_left_open(facts: Facts) -> list[Pattern]:
-    """Returns log patterns for the program's top-level region being left open. The program itself must close any other
-    region.
+    """Returns patterns for the log's warning that the region named after the program was not stopped.
+
+    That gives only a warning, because the profiler opens this region itself. The program must close any other region.
     """
     programs = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     lines = (f"with label '{re.escape(program)}' was not stopped" for program in sorted(programs))
@@ -194,10 +197,10 @@ def _own_regions_left_open(facts: Facts) -> list[Pattern]:
 
 
 def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tuple[str, Pattern]]:
-    """Drops the log lines about missing GPUs if the rule set needs no GPU, except for errors on a machine that has
-    GPUs.
+    """Filters out the log lines about missing GPUs if the rule set needs no GPU.
 
-    A profiler that was built for ROCm prints such lines on every machine without a GPU.
+    A profiler that was built for ROCm prints such lines on every machine without a GPU. Errors are still kept if the
+    machine does have GPUs.
     """
     has_gpus = bool(facts.run.record and facts.run.record.gpus)
     for line, pattern in found:
@@ -206,8 +209,9 @@ def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tu
 
 
 def _unprinted(facts: Facts) -> Findings:
-    """Yields a failure for each `must_print` pattern that the log lacks, unless another program ran in place of the
-    workload.
+    """Yields a failure for each `must_print` pattern that no line of the log matches.
+
+    Nothing is required if the launch failed, or if another program ran in place of the rule set's workload.
     """
     run, workload = facts.run, facts.preset.workload
     recorded = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}

@@ -22,7 +22,7 @@ _KINDS = {
     "kernels": ("kernel",),
     "copies": ("copy",),
 }
-_BY_KERNELS = "trace kernel_dispatch too: HIP does some copies with kernels"
+_BY_KERNELS = "add kernel_dispatch to the traced domains, because HIP performs some copies with kernels"
 
 
 class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
@@ -34,7 +34,7 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     ledger: Literal["calls", "allocations", "kernels", "copies", "traffic"]
     """What to compare with the ledger: `calls` (HIP calls, RCCL calls and allocations), `kernels`, `copies`, or
     `traffic` (the bytes on the XGMI links, which are also compared with the driver's totals). `allocations` compares
-    only those, and a known defect that loses some then fails the check.
+    only the allocations, and fails even if a known defect explains the missing ones.
     """
 
     @property

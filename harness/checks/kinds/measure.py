@@ -1,6 +1,4 @@
-"""The `measure` check: compares a run's measurements, such as each link's bandwidth, with bounds or
-with their peers.
-"""
+"""The `measure` check: compares a run's measurements, such as link bandwidths, with bounds or with their peers."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -23,7 +21,7 @@ from harness.text import counted, listed, suggestion
 
 _COPY_ENGINE_HINT = "HIP's choice of copy engine can halve a DMA copy; compare the GFX executor's copies on this link"
 _FAR_AHEAD_HINT = (
-    "either this measurement is wrong or all the others are slow; a minimum in the site profile can tell which"
+    "either this measurement is wrong or all the others are slow; set a minimum in the site profile to find out which"
 )
 
 
@@ -87,7 +85,11 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         return [one for one in named if self.labels.items() <= one.labels.items()]
 
     def judge(self, measurements: Sequence[Measured], gpus: Sequence[Gpu], untimed: str | None) -> Findings:
-        """Checks the selected measurements. If this run's rates do not reflect real hardware, `untimed` says why."""
+        """Checks the measurements that the rule selects.
+
+        `untimed` is None if the run's speeds come from real hardware. Otherwise it says why they do not, and speeds are
+        skipped.
+        """
         own, bounds = self.select(measurements), Bounds(self.min, self.max)
         absent = [name for name in self.measure if not any(fnmatchcase(one.name, name) for one in own)]
         if absent and not self.optional:
@@ -105,7 +107,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             among_peers = [alike for alike in kinds if len(alike) > 1]
             failures += self._outliers([Peers(alike, gpus) for alike in among_peers], self.min_share_of_peers)
             failures += (
-                failure_of(one, "; expected more than 0", "above-zero")
+                failure_of(one, f"Expected {name_of(one)} to be more than 0, found {value_of(one)}", "above-zero")
                 for one, *peers in kinds
                 if one.value <= 0 and not peers
             )
@@ -119,8 +121,8 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         if not own:
             return self._absent(self.measure[0], measurements).text
         if not any(map(measures.is_peak, own)):
-            return f"expected {own[0].name} at peak load, found it only with the load {own[0].labels['load']}"
-        return f"expected several {own[0].name} of one kind to compare, found none with a peer"
+            return f"Expected {own[0].name} at peak load, found it only with the load {own[0].labels['load']}"
+        return f"Expected several comparable measurements of {own[0].name}, but none has a peer to compare with"
 
     def only_warns(self, slow: Comparison) -> bool:
         is_dma = slow.measurement.labels.get("executor") == "DMA"
@@ -138,13 +140,13 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         found = [one for peers in kinds for one in peers.comparisons(least) if one.share < least]
         found.sort(key=lambda one: (self.only_warns(one), one.share))
         for slow, *_ in grouped(found, lambda one: measures.subject(one.measurement)).values():
-            rest = f"{_among_peers(slow)}: {slow.share:.0%} of theirs; expected {measures.at_least(least)}"
-            yield self.graded(slow, failure_of(slow.measurement, rest, "like-peers"))
+            text = too_slow_message(slow, name_of(slow.measurement), f"its {counted(slow.peers, 'peer')}", least)
+            yield self.graded(slow, failure_of(slow.measurement, text, "like-peers"))
         ahead = filter(None, (peers.far_ahead() for peers in kinds))
         for fast, *_ in grouped(ahead, lambda one: measures.subject(one.measurement)).values():
-            rest = f"{_among_peers(fast)}: {fast.share:,.1f} times theirs"
-            finding = as_far_ahead(failure_of(fast.measurement, rest, "like-peers"))
-            # For links, their rated speed shows that the others are healthy. GPUs have no such rating.
+            text = far_ahead_message(fast, name_of(fast.measurement), f"its {counted(fast.peers, 'peer')}")
+            finding = as_far_ahead(failure_of(fast.measurement, text, "like-peers"))
+            # A link only warns, because its rated speed shows that the other links are healthy. GPUs have no such rating.
             yield replace(finding, status=Status.WARN) if "source" in fast.measurement.labels else finding
 
     def _absent(self, name: str, measurements: Sequence[Measured]) -> Finding:
@@ -153,21 +155,28 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             wanted = ", ".join(f"{key} = {value}" for key, value in self.labels.items())
             have = (", ".join(f"{key} = {one.labels.get(key, 'nothing')}" for key in self.labels) for one in named)
             hint = f"the run's measurements have {listed(dict.fromkeys(have))}"
-            return failed(Reason.MISSING, f"no {name} has the labels {wanted}", "measured", hint=hint)
+            return failed(Reason.MISSING, f"Expected a measurement of {name} with the labels {wanted}, found none", "measured", hint=hint)
         names = dict.fromkeys(one.name for one in measurements)
-        hint = suggestion(name, names) if names else "measurements come from the ledger of a workload that passed"
-        return failed(Reason.MISSING, f"the run has no measurement named {name}", "measured", hint=hint)
+        hint = suggestion(name, names) if names else "a run has measurements only if its workload succeeded and wrote a ledger"
+        return failed(Reason.MISSING, f"Expected a measurement named {name}, found none", "measured", hint=hint)
 
 
 def _out_of_bounds(own: Sequence[Measured], bounds: Bounds) -> Findings:
     wrong = [one for one in own if one.value not in bounds]
     wrong.sort(key=lambda one: one.value if bounds.min is not None and one.value < bounds.min else -one.value)
     for worst, *_ in grouped(wrong, measures.subject).values():
-        yield failure_of(worst, f"; expected {bounds} {worst.unit}".rstrip(), "within-bounds")
+        expected = f"{bounds} {worst.unit}".rstrip()
+        yield failure_of(worst, f"Expected {name_of(worst)} to be {expected}, found {value_of(worst)}", "within-bounds")
 
 
-def _among_peers(one: Comparison) -> str:
-    return f", against {measures.amount(one.reference, one.measurement.unit)} among its {counted(one.peers, 'peer')}"
+def too_slow_message(slow: Comparison, name: str, peers: str, least: float) -> str:
+    reference = figures.amount(slow.reference, slow.measurement.unit)
+    return f"Expected {name} to reach {least:.0%} of the performance of {peers}, found {value_of(slow.measurement)} against their {reference} ({slow.share:.0%})"
+
+
+def far_ahead_message(fast: Comparison, name: str, peers: str) -> str:
+    reference = figures.amount(fast.reference, fast.measurement.unit)
+    return f"Expected {name} to be close to {peers}, found {value_of(fast.measurement)} against their {reference} ({fast.share:,.1f} times their performance)"
 
 
 def as_far_ahead(finding: Finding) -> Finding:
@@ -176,13 +185,18 @@ def as_far_ahead(finding: Finding) -> Finding:
 
 def skip_of_rates(cause: str) -> Finding:
     return skipped(
-        Reason.UNSUPPORTED, f"the check needs {measures.BANDWIDTH}, and {cause}", capability=measures.BANDWIDTH
+        Reason.UNSUPPORTED, f"The check needs {measures.BANDWIDTH}, but {cause}", capability=measures.BANDWIDTH
     )
 
 
-def failure_of(measurement: Measured, rest: str, invariant: str) -> Finding:
-    """Returns a failure that states the measurement's value, followed by `rest`. `Finding.message` adds the GPU in
-    front.
+def value_of(measurement: Measured) -> str:
+    return figures.amount(measurement.value, measurement.unit)
+
+
+def name_of(measurement: Measured) -> str:
+    """Returns a measurement's name for a message, such as `link_bandwidth (GFX) to GPU 3`, with any PCI addresses.
+
+    The name omits the measurement's own GPU, because `Finding.message` puts that in front.
     """
     addresses = " to ".join(
         measurement.labels[end] for end in ("gpu", "source", "destination") if end in measurement.labels
@@ -193,12 +207,9 @@ def failure_of(measurement: Measured, rest: str, invariant: str) -> Finding:
         where = f" at {addresses}" if ":" in addresses else ""
     else:
         where = f" to GPU {measurement.peer} ({addresses})"
-    text = f"{measures.title(measurement)}{where} is {measures.amount(measurement.value, measurement.unit)}{rest}"
-    return failed(
-        Reason.OUT_OF_RANGE,
-        text,
-        invariant,
-        gpu=measurement.gpu,
-        peer=measurement.peer,
-        subject=measures.subject(measurement),
-    )
+    return figures.title(measurement) + where
+
+
+def failure_of(measurement: Measured, text: str, invariant: str) -> Finding:
+    where = {"gpu": measurement.gpu, "peer": measurement.peer, "subject": figures.subject(measurement)}
+    return failed(Reason.OUT_OF_RANGE, text, invariant, **where)

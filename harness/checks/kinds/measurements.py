@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness import measures
 from harness.checks.check import RunCheck
-from harness.checks.kinds.measure import failure_of, skip_of_rates
+from harness.checks.kinds.measure import failure_of, name_of, skip_of_rates, value_of
 from harness.grouping import grouped
 from harness.result import Findings, Measured, Reason, failed, or_pass, passed, warned
 from harness.run.expected import WORKLOADS, invalid_load_labels, makes_measurements, missing, missing_host_routes
@@ -33,7 +33,7 @@ class MeasurementsCheck(RunCheck, frozen=True, kw_only=True):
             ledgers = list(filter(makes_measurements, facts.run.ledgers))
             count = sum(len(ledger.measurements or ()) for ledger in ledgers)
             failures = (failure for ledger in ledgers for failure in _missing(ledger, facts))
-            yield from or_pass(failures, f"all {counted(count, 'measurement')} are present" if ledgers else None)
+            yield from or_pass(failures, f"All {counted(count, 'measurement')} are present" if ledgers else None)
         elif self.measurements == "possible":
             yield from _impossible([one for one in facts.measurements if one.name in measures.HIGHEST_RATES], facts)
         elif facts.run.record:
@@ -62,11 +62,12 @@ def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
     gpus = facts.run.record.gpus if facts.run.record else []
     failures = []
     for own in grouped((one for one in rates if _is_wrong(one, gpus)), lambda one: one.name).values():
-        others = f" (and {len(own) - 1:,} more of this name)" if own[1:] else ""
-        rest = f", which is impossible{others}; expected {_possible_range(own[0], gpus)}"
-        failure = failure_of(own[0], rest, "rate-possible")
+        text = f"Expected {name_of(own[0])} to be {_possible_range(own[0], gpus)}, found {value_of(own[0])}, which is impossible"
+        if own[1:]:
+            text += f". The same is true of {len(own) - 1:,} more of the {own[0].name} measurements"
+        failure = failure_of(own[0], text, "rate-possible")
         failures.append(replace(failure, hint="the workload's timer or its ledger is wrong"))
-    passing = f"found {counted(len(rates), 'rate')}, all physically possible" if rates else None
+    passing = f"The run has {counted(len(rates), 'rate')}, all physically possible" if rates else None
     yield from or_pass(failures or _false_loads(facts), passing)
 
 
@@ -90,14 +91,16 @@ def _false_loads(facts: Facts) -> Findings:
     for ledger in filter(makes_measurements, facts.run.ledgers):
         for load in invalid_load_labels(ledger, facts.run):
             where = f"the ledger of {ledger.workload} (process {ledger.pid})"
-            text = f"Expected peak measurements in {where}, as it was launched, found some with the load {load}"
-            hint = "measurements with that label are not compared with their peers or with a site's minimums"
+            text = f"Expected only peak-load measurements in {where}, because the launch asked for peak load, found some with the load {load}"
+            hint = "measurements below peak load are not compared with their peers or with a site's minimums"
             yield failed(Reason.MISMATCH, text, "peak-load", hint=hint)
 
 
 def _broken_hive(gpus: Sequence[Gpu]) -> Findings:
-    """Checks that all cards form one XGMI hive. A comparison with peers cannot show a hive that is split into equal
-    parts.
+    """Checks that all cards form one XGMI hive.
+
+    A comparison with peers would miss a hive that is split into equal parts, because every card then has equally many
+    links.
     """
     groups = hives(gpus)
     cards = [gpu for hive in groups for gpu in hive]
@@ -107,7 +110,7 @@ def _broken_hive(gpus: Sequence[Gpu]) -> Findings:
         return
     expected = f"Expected the {cards[0].arch} cards to form one XGMI hive"
     if lone == cards:
-        hint = "a virtual machine may hide all links; a site profile's xgmi_peers makes this a failure"
+        hint = 'a virtual machine may hide all links; set "xgmi_peers" in a site profile to make this a failure'
         text = f"{expected}, found no link on any of the {len(cards)}"
         yield warned(Reason.MISSING, text, "cards-linked", hint=hint)
         return

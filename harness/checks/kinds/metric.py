@@ -85,7 +85,7 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
 def _misspelt(matches: Mapping[str, list[str]], recording: Recording) -> Findings:
     for wanted, names in matches.items():
         if not names and (meant := suggest_metric(wanted, recording.metrics)):
-            yield failed(Reason.MISSING, f'no metric matches "{wanted}"; did you mean "{meant}"?', "name-spelt")
+            yield failed(Reason.MISSING, f'No metric matches "{wanted}"; did you mean "{meant}"?', "name-spelt")
 
 
 def _usable(series: Sequence[Series]) -> Findings:
@@ -94,15 +94,16 @@ def _usable(series: Sequence[Series]) -> Findings:
     gpus = grouped(series, lambda one: one.gpu)
     for gpu, own in gpus.items():
         if not any(has_readings(one.readings) for one in own):
-            seen = f'all {len({one.metric for one in own})} metrics read 0 or "not supported" throughout'
-            message = f"{seen}; expected a reading of at least one"
+            count = len({one.metric for one in own})
+            message = f'Expected a real reading of at least one metric, but all {count} metrics read 0 or "not supported" throughout'
             failures.append(failed(Reason.SENTINEL, message, "supported", gpu=gpu))
-    yield from or_pass(failures, f"there are readings from {counted(len(gpus), 'GPU')}" if gpus else None)
+    yield from or_pass(failures, f"The file has readings from {counted(len(gpus), 'GPU')}" if gpus else None)
 
 
 def _gpus_to_check(metric: str, recording: Recording, facts: Facts) -> Sequence[int | None]:
-    """Returns the GPUs that were used or, if none was, all that have the metric. None stands for a metric without a
-    GPU.
+    """Returns the GPUs that the program used. If it used none, returns all GPUs that have the metric.
+
+    For a metric that belongs to no GPU, such as a CPU's frequency, the result is `[None]`.
     """
     exempt = facts.participants.unlinked if metric.startswith("xgmi.") else ()
     having = {series.gpu for series in recording.metric(metric)}
@@ -112,8 +113,9 @@ def _gpus_to_check(metric: str, recording: Recording, facts: Facts) -> Sequence[
 
 
 def _matches(rule: MetricCheck, recording: Recording, facts: Facts) -> dict[str, list[str]]:
-    """Returns the metrics that each name or pattern matches. A known metric that is absent is kept, to be reported per
-    GPU.
+    """Maps each name or pattern in the rule to the metrics that it matches.
+
+    A known GPU metric is kept even if the file lacks it, so that its absence is reported for each GPU.
     """
     present = recording.metrics
     sampled = any(series.gpu in facts.participants.gpus for series in recording.series)
@@ -138,7 +140,7 @@ def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts
         return []
     failures = [failure for own in by_gpu for failure in own]
     if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, facts):
-        message = f"{title(metric)} cannot be checked, because every reading in this trace is under 1 MB"
+        message = f"Expected {title(metric)} of at least 1 MB, but every reading in this trace is under 1 MB, so it cannot be checked"
         return [failed(Reason.OUT_OF_RANGE, message, "memory-use-possible", metric=metric)]
     if rule.expect in _APPLY_TO_IDLE_GPUS and rule.each != "any":
         for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
@@ -173,7 +175,7 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
         if rule.optional and _may_be_left_out(metric, gpu, recording, facts):
             yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it", "metric-recorded")
         else:
-            yield failed(reason, f"{title(metric)} {seen}; expected it on each GPU that was used", "metric-recorded")
+            yield failed(reason, f"Expected {title(metric)} on each GPU that was used, but it {seen}", "metric-recorded")
     elif rule.optional and (never := readings.never_supported(series)):
         message = f"{title(metric)} reads {never} throughout; the GPU may not support it"
         yield warned(Reason.SENTINEL, message, "supported")
@@ -184,8 +186,9 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
 
 
 def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recording, facts: Facts) -> Findings:
-    """Checks that XGMI totals grow by more than an idle link's background traffic, or by the rule's `min` if it has
-    one.
+    """Checks that a GPU's XGMI totals grow by more than the background traffic of an idle link.
+
+    If the rule has a `min`, the totals must grow by that amount instead.
     """
     metric, gpu, one_link = links[0].metric, links[0].gpu, rule.each == "link"
     noise = growth.noise_limit(gpu, facts, one_link=one_link) if rule.min is None else 0
@@ -194,9 +197,8 @@ def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recordin
         if not failure and (grew := sum(link.growth for link in together)) <= noise:
             link = together[0].link if one_link else None
             name = title(metric) if link is None else f"{title(metric)} on link {link}"
-            seen = f"{name} grew by only {number(grew, 'KB')}, as an idle link does"
-            hint = 'for a program that sends this little, give the check a "min"'
-            message = f"{seen}; expected over {number(noise, 'KB')}"
+            message = f"Expected {name} to grow by over {number(noise, 'KB')}, but it grew by only {number(grew, 'KB')}, as an idle link does"
+            hint = 'if the program really sends so little data, set "min" in the check'
             failure = failed(Reason.FLAT, message, "grows", link=link, hint=hint)
         if failure and failure.reason == Reason.FLAT and not one_link:
             yield replace(failure, text=failure.text + drivers_word(facts.run, metric, gpu))
@@ -219,11 +221,12 @@ def _none_recorded(wanted: Sequence[str], recording: Recording, facts: Facts) ->
         hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
         if any("ROCPROFSYS_USE_AMD_SMI=false" in line for line in facts.run.log or ()):
             hint = "the log says that the profiler found no GPU"
-        return failed(Reason.MISSING, "no GPU counter of any kind is recorded", "metric-recorded", hint=hint)
+        return failed(Reason.MISSING, "Expected GPU metrics, but no GPU counter of any kind is recorded", "metric-recorded", hint=hint)
     present = sorted({series.metric for series in recording.series})
     unknown = [name for name in wanted if name not in BY_NAME]
     close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""
-    return failed(Reason.MISSING, f"{listed(map(title, wanted))} is not recorded for any GPU{close}", "metric-recorded")
+    message = f"Expected samples of {listed(map(title, wanted))}, but it is not recorded for any GPU{close}"
+    return failed(Reason.MISSING, message, "metric-recorded")
 
 
 def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:

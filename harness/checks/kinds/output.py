@@ -36,15 +36,17 @@ class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
             return
         text = "".join(f"{line}\n" for line in run.log)
         found = list(re.finditer(self.output, text, re.MULTILINE))
-        seen = f"the log matches /{self.output}/ {counted(len(found), 'time')}"
         if len(found) in self.count:
-            yield _unless_cut(self.count, run.folder / log.FILE_NAME) or passed(seen)
-        elif not found:
-            yield failed(Reason.MISSING, f"{seen}; expected {self.count}", "match-count", log_tail=last_lines(run))
+            success = passed(f"The log matches /{self.output}/ {counted(len(found), 'time')}")
+            yield _unless_cut(self.count, run.folder / log.FILE_NAME) or success
+            return
+        message = f"Expected {self.count.of('match')} of /{self.output}/ in the log, found {len(found):,}"
+        if not found:
+            yield failed(Reason.MISSING, message, "match-count", log_tail=last_lines(run))
         else:
             line = text.count("\n", 0, found[0].start())
-            first = f"the first is in line {line + 1:,}: {run.log[min(line, len(run.log) - 1)].strip()[:200]}"
-            yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.count}; {first}", "match-count")
+            message += f". The first is in line {line + 1:,}: {run.log[min(line, len(run.log) - 1)].strip()[:200]}"
+            yield failed(Reason.OUT_OF_RANGE, message, "match-count")
 
 
 class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
@@ -74,23 +76,23 @@ class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
             return
         files = sorted(file for file in run.folder.glob(self.file) if file.is_file())
         files = [file for file in files if run.name_of(file) not in _HARNESS_FILES or file.name == self.file]
-        seen = f"found {counted(len(files), 'file')} named {self.file}"
+        success = f"The folder has {counted(len(files), 'file')} named {self.file}"
         if len(files) not in self.count:
             shown = files or sorted(file for file in run.folder.iterdir() if file.name not in _HARNESS_FILES)
             names = listed(map(run.name_of, shown), 8) or "nothing"
-            hint = f"they are {names}" if files else f"the folder holds {names}"
-            message = f"{seen}; expected {self.count}"
+            hint = f"the files are {names}" if files else f"the folder holds {names}"
+            message = f"Expected {self.count.of('file')} named {self.file}, found {len(files):,}"
             yield failed(Reason.OUT_OF_RANGE if files else Reason.MISSING, message, "file-count", hint=hint)
             return
         failures = []
         for file in files:
             name = run.name_of(file)
             if not file.stat().st_size:
-                failures.append(failed(Reason.TRUNCATED, f"{name} is empty", "file-not-empty", artifact=name))
+                failures.append(failed(Reason.TRUNCATED, f"Expected some content, but {name} is empty", "file-not-empty", artifact=name))
             elif self.matches and not re.search(self.matches, "\n".join([*log.read_log(file), ""]), re.MULTILINE):
-                message = f"nothing in {name} matches /{self.matches}/"
+                message = f"Expected a match of /{self.matches}/ in {name}, found none"
                 failures.append(failed(Reason.MISSING, message, "file-matches", artifact=name))
-        yield from or_pass(failures, seen + (f", each matching /{self.matches}/" if self.matches and files else ""))
+        yield from or_pass(failures, success + (f", each matching /{self.matches}/" if self.matches and files else ""))
 
 
 def _pattern_mistakes(key: str, pattern: str) -> Mistakes:
@@ -104,6 +106,6 @@ def _unless_cut(count: Bounds, path: Path) -> Finding | None:
     """Returns a failure if the count has an upper bound and the log is so large that only its two ends were read."""
     if count.max is not None and path.is_file() and path.stat().st_size > 2 * log.BYTES_AT_EACH_END:
         limit = f"{2 * log.BYTES_AT_EACH_END // 10**6} MB"
-        message = f"the log is over the limit of {limit}, so no count in it can be trusted"
+        message = f"The matches cannot be counted, because the log is over the limit of {limit} and only its start and end were read"
         return failed(Reason.OUT_OF_RANGE, message, "log-whole")
     return None

@@ -18,8 +18,8 @@ class RateCheck(RecordingCheck, frozen=True, kw_only=True):
     rate: Literal["polls", "stacks"]
     """Which rate to check: `polls` for the samples of GPU and CPU metrics, or `stacks` for sampled call stacks."""
     max_poll_ms: float = 3
-    """For `polls`: how long one poll may take beyond what its timestamps show, in milliseconds. The sleep between polls
-    may last up to 1.1 * the period + this. With 3 at 100 Hz, that is 14 ms.
+    """For `polls`: the time that one poll may take in addition to what its timestamps show, in milliseconds. The sleep
+    between polls may last up to 1.1 * the period + `max_poll_ms`. With 3 at 100 Hz, that is 14 ms.
     """
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:

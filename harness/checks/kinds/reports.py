@@ -58,17 +58,15 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
         everything = [one for report in readable for one in report.experiments]
         chosen = [one for one in everything if self._takes(one)]
         at = "" if self.virtual_speedup is None else f" at a virtual speed-up of {self.virtual_speedup}%"
-        seen = (
-            f"found {counted(len(chosen), 'experiment')} on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
-        )
+        selection = f"on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
         if len(chosen) < self.min_experiments:
             names = dict.fromkeys(f"{one.name} at {one.virtual_speedup}%" for one in everything)
-            message = f"{seen}; expected at least {self.min_experiments}"
-            yield failed(Reason.MISSING, message, "experiment-count", hint=f"there are {listed(names, 6)}")
+            message = f"Expected at least {counted(self.min_experiments, 'experiment')} {selection}, found {len(chosen):,}"
+            yield failed(Reason.MISSING, message, "experiment-count", hint=f"the run's experiments are {listed(names, 6)}")
         elif self.speedup:
-            yield from self._check_speedups(everything, self.speedup, seen)
+            yield from self._check_speedups(everything, self.speedup, selection)
         else:
-            yield passed(seen)
+            yield passed(f"The run has {counted(len(chosen), 'experiment')} {selection}")
 
     def _takes(self, experiment: Experiment) -> bool:
         return any(self._is_about(experiment.name, point, experiment.virtual_speedup) for point in experiment.visits)
@@ -77,16 +75,16 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
         named = re.search(self.causal.experiment, experiment) and re.search(self.causal.point, point)
         return bool(named) and self.virtual_speedup in (None, virtual_speedup)
 
-    def _check_speedups(self, experiments: list[Experiment], bounds: Bounds, seen: str) -> Findings:
+    def _check_speedups(self, experiments: list[Experiment], bounds: Bounds, selection: str) -> Findings:
         own = [
             one for one in predictions(experiments) if self._is_about(one.experiment, one.point, one.virtual_speedup)
         ]
         if not (own := [one for one in own if one.count >= self.min_experiments]):
-            message = f"{seen}, but a prediction needs enough on one piece of code, and some at 0% to compare with"
+            message = f"Expected a predicted speed-up from the experiments {selection}, found none. A prediction needs {counted(self.min_experiments, 'experiment')} on the same code, and some at a virtual speed-up of 0% to compare with"
             yield failed(Reason.MISSING, message, "speedup-known")
             return
         wrong = [
-            failed(Reason.OUT_OF_RANGE, f"{one}; expected {bounds}", "speedup")
+            failed(Reason.OUT_OF_RANGE, f"Expected a speed-up of {bounds}%, but making {one}", "speedup")
             for one in own
             if one.speedup not in bounds
         ]
@@ -123,19 +121,20 @@ class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
         report = recording.report
         assert isinstance(report, Coverage)
         percent = round(report.percent[self.coverage], 2)
-        seen, failures = f"the coverage of {self.coverage} is {percent}%", []
+        failures = []
         if self.percent and percent not in self.percent:
-            failures.append(failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.percent}", "coverage"))
+            message = f"Expected the coverage of {self.coverage} to be {self.percent}%, found {percent}%"
+            failures.append(failed(Reason.OUT_OF_RANGE, message, "coverage"))
         for pattern in (*self.covered, *self.uncovered):
             counts = [block.count for block in report.blocks if re.search(pattern, block.function)]
             if not counts:
-                message = f"the report has no function that matches /{pattern}/"
+                message = f"Expected a function that matches /{pattern}/ in the coverage report, found none"
                 failures.append(failed(Reason.MISSING, message, "function-listed"))
             elif any(counts) != (pattern in self.covered):
-                expected = "none" if any(counts) else "at least 1"
-                message = f"/{pattern}/ has {counted(max(counts), 'call')}; expected {expected}"
+                expected = "no call" if any(counts) else "at least 1 call"
+                message = f"Expected {expected} of a function that matches /{pattern}/, found {max(counts):,}"
                 failures.append(failed(Reason.MISMATCH, message, "function-covered"))
-        yield from or_pass(failures, seen)
+        yield from or_pass(failures, f"The coverage of {self.coverage} is {percent}%")
 
 
 class UnifiedMemoryCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
@@ -155,6 +154,8 @@ class UnifiedMemoryCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
         report = recording.report
         assert isinstance(report, UnifiedMemory)
         count = report.counts[self.unified_memory]
-        seen = f"the report has {count:,} for {self.unified_memory}"
-        reason = Reason.OUT_OF_RANGE if count else Reason.MISSING
-        yield passed(seen) if count in self.count else failed(reason, f"{seen}; expected {self.count}", "count")
+        if count in self.count:
+            yield passed(f"The report has {count:,} for {self.unified_memory}")
+        else:
+            message = f"Expected {self.unified_memory} to be {self.count} in the report, found {count:,}"
+            yield failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, "count")

@@ -22,7 +22,8 @@ from harness.checks.selector import (
     misspelt_name,
     nearest,
     plain_names,
-    select,
+    plain_names,
+    qualifiers,
     undecided,
     unknown_categories,
 )
@@ -38,7 +39,7 @@ from harness.rule_keys import Natural, Positive, Text, about, as_list
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
 
-_WHOLE_NAMES = 'a name must match in full; for a part, use "contains" in a rule, or -s in place of -l'
+_WHOLE_NAMES = 'a name must match in full; to match part of it, use "contains" in a rule, or -s in place of -l'
 _BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 
 
@@ -81,8 +82,8 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     order: Annotated[tuple[Text, ...], about(minItems=2)] = ()
     """Names of selected spans whose first occurrences must be in this order."""
     outline: Annotated[tuple[OutlineRow, ...], about(minItems=1)] = ()
-    """The rows with which the selected spans must begin, when they are counted by name and depth in order of first
-    appearance.
+    """The expected first rows of the outline. The outline counts the selected spans by name and depth, in order of
+    first appearance.
     """
 
     @classmethod
@@ -105,7 +106,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
         yield from regex_mistakes(self.span.pattern, "span", "pattern")
         yield from self.count.mistakes("count")
         if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
-            yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
+            yield ("format",), 'a timemory profile has no "arguments" or "kind"; its "category" is a component, such as wall_clock'
         elif self.format not in (None, "timemory", *timeline_formats()):
             yield ("format",), "that format has no spans"
         yield from self._unanswerable()
@@ -118,16 +119,16 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
 
     def _unanswerable(self) -> Mistakes:
         if self.format == "timemory" and (self.median_ns or self.p95_ns or self.bytes or self.span.gpu is not None):
-            yield ("format",), 'a profile has no "median_ns", "p95_ns", "bytes" or "gpu"; it has totals and means'
+            yield ("format",), 'a timemory profile has only totals and means, so "median_ns", "p95_ns", "bytes" and "gpu" cannot be checked'
         if self.format == "timemory" and self.elapsed_ns:
             yield ("format",), 'a profile has no timestamps, so it has no "elapsed_ns"'
         poolable = set() if self.format == "timemory" else {"mean_ns"}
         if self.processes == "total" and (others := self.statistics.keys() - poolable):
-            yield ("processes",), f'"{min(others)}" applies per process; move it to a check without "total"'
+            yield ("processes",), f'"{min(others)}" applies per process; move it to a check without "processes": "total"'
         if self.span.gpu is not None and self.span.kind in ("hip", "region"):
             yield ("span", "gpu"), "only kernels and copies have a GPU"
         if self.bytes and self.span.kind not in (None, "copy"):
-            yield ("bytes",), 'only copies have a size; for the size in a call, use "arguments"'
+            yield ("bytes",), 'only copies have a size; to check the size that a call requests, use "arguments"'
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return self.format == report.format and bool(profiles.components(self.span, report, facts.run))
@@ -151,7 +152,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
         if count not in self.count or not self.mean_ns:
             return judge_count(self, count)
         what = described(self.span, count)
-        return or_pass(span_bounds.wrong_mean(count, nanoseconds, self.mean_ns, what), f"found {what}")
+        return or_pass(span_bounds.wrong_mean(count, nanoseconds, self.mean_ns, what), f"Found {what}")
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if isinstance(recording.report, Profile):
@@ -160,13 +161,13 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
                 trees = recording.report.trees[component]
                 for rank, tree in enumerate(trees):
                     for finding in _judge_tree(self, tree, component):
-                        yield replace(finding, text=f"rank {rank}: {finding.text}") if len(trees) > 1 else finding
+                        yield replace(finding, text=f"Rank {rank}: {finding.text}") if len(trees) > 1 else finding
         else:
             yield from _judge(self, recording, facts)
 
 
 def _profiled(rule: SpanCheck, profile: Recording, facts: Facts) -> set[str]:
-    """Returns the rule's timemory components that the run has a file for, and the components of this file."""
+    """Returns the timemory components in this profile, and those in the rule's `category` that have another file."""
     named = {name for name in rule.span.category if any(f"{name}." in _plain(one.path) for one in facts.run.reports)}
     return named | set(profile.report.trees if isinstance(profile.report, Profile) else ())
 
@@ -202,7 +203,7 @@ def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
     if (rule.order or rule.outline) and (len(spans) or rule.processes != "total"):
         rows, plain = outline(spans), plain_names(rule.span, recording)
         failures += (*_order(rule, rows, plain), *judge_outline(rule.outline, rows, plain))
-    yield from or_pass(failures, f"found {what}")
+    yield from or_pass(failures, f"Found {what}")
 
 
 def _sized_instead(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
@@ -236,30 +237,32 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
         failures += misspelt_name(rule.span, {row.name for row in tree})
     if rule.duration_ns or rule.statistics:
         failures += profiles.wrong_times(rows, rule.duration_ns, rule.statistics, component)
-    yield from or_pass(failures, f"found {described(rule.span, count)} in the {component} profile")
+    yield from or_pass(failures, f"Found {described(rule.span, count)} in the {component} profile")
 
 
 def uncountable(recording: Recording) -> Findings:
     """Yields a failure if the trace lost packets, since the lost events might have broken an upper bound on a count."""
     if any(trouble.reason == Reason.DATA_LOSS and not trouble.benign for trouble in recording.health.troubles):
-        message = "the trace records that it lost packets, so no count in it can be trusted"
+        message = "The events cannot be counted, because the trace records that it lost packets"
         yield failed(Reason.DATA_LOSS, message, "span-countable")
 
 
 def judge_count(rule: SpanCheck, count: float, recording: Recording | None = None) -> Findings:
     failures = []
     if count not in rule.count:
-        message = f"found {described(rule.span, count)}; expected {rule.count}"
+        expected = " ".join((rule.count.of(rule.span.noun), *qualifiers(rule.span)))
+        message = f"Expected {expected}, found {count:,.0f}"
         hint = nearest(rule.span, recording) if recording and not count else None
         failures.append(
             failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, "span-count", hint=hint, subject="count")
         )
-    return or_pass(failures, f"found {described(rule.span, count)}")
+    return or_pass(failures, f"Found {described(rule.span, count)}")
 
 
 def outline(spans: Spans) -> list[tuple[str, int, int]]:
-    """Returns (name, count, depth) for each name and depth, ordered by the name's first appearance and then the
-    depth's.
+    """Counts the spans by name and depth, and returns (name, count, depth) tuples.
+
+    Names are in order of first appearance, and so are the depths of each name.
     """
     pairs, firsts, counts = np.unique(
         spans.name.astype(np.int64) << 32 | spans.depth, return_index=True, return_counts=True
@@ -288,9 +291,8 @@ def _arguments(rule: SpanCheck, spans: Spans, origin: int) -> Findings:
         if bad := {row: own.get(name) for row, own in enumerate(arguments) if not _fits(own.get(name), wanted)}:
             distances = {seen: _distance(seen, wanted) for seen in set(bad.values())}
             worst, seen = max(bad.items(), key=lambda item: distances[item[1]])
-            has = f'has no argument "{name}"' if seen is None else f"has {name} = {seen}"
-            share = f"{len(bad):,} of {len(spans):,} do not match"
-            message = f"{quoted(spans, worst, origin)} {has}; expected {wanted}. {share}"
+            found = "no such argument" if seen is None else seen
+            message = f'Expected the argument "{name}" to be {wanted}, found {found} in {quoted(spans, worst, origin)}. {len(bad):,} of {len(spans):,} spans do not match'
             hint = did_you_mean(name, arguments[worst]) if seen is None else None
             yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message, "span-argument", hint=hint)
 
@@ -310,8 +312,9 @@ def _distance(seen: Value | None, wanted: Value | Bounds) -> float:
 
 
 def _fits(seen: Value | None, wanted: Value | Bounds) -> bool:
-    """True if an argument has the expected value. Text is parsed as a number, since the profiler stores most numbers as
-    text.
+    """True if an argument has the expected value.
+
+    Text is parsed as a number, since the profiler stores most numbers as text.
     """
     if seen is None or isinstance(wanted, str):
         return seen is not None and str(seen) == wanted
@@ -335,32 +338,33 @@ def _order(rule: SpanCheck, rows: list[tuple[str, int, int]], plain: Mapping[str
         firsts.setdefault(name, position)
         firsts.setdefault(plain.get(name, name), position)
     if absent := [name for name in rule.order if name not in firsts]:
-        message = f'no span is named "{absent[0]}"; expected {", then ".join(rule.order)}'
+        message = f'Expected spans in the order {", then ".join(rule.order)}, but no span is named "{absent[0]}"'
         yield failed(Reason.MISSING, message, "span-order")
         return
     for earlier, later in pairwise(rule.order):
         if firsts[earlier] > firsts[later]:
-            message = f'"{later}" first appears before "{earlier}"; expected it after'
+            message = f'Expected "{earlier}" to appear before "{later}", but "{later}" appears first'
             yield failed(Reason.MISMATCH, message, "span-order")
 
 
 def judge_outline(
     expected_rows: Sequence[OutlineRow], rows: list[tuple[str, int, int]], plain: Mapping[str, str] | None = None
 ) -> Findings:
-    """Yields a failure for the first row that differs from the expected outline. `plain` maps kernels to their plain
-    names.
+    """Yields a failure for the first row of the outline that differs from the expected row.
+
+    `plain` maps each kernel's full name to its name without namespace, template arguments or parameters.
     """
     for position, (wanted, row) in enumerate(zip_longest(expected_rows, rows[: len(expected_rows)]), 1):
         label = f'"{wanted.name}"' if wanted.name else f'a name that contains "{wanted.contains}"'
-        expected = f"expected {label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
+        expected = f"{label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
         if row is None:
-            yield failed(Reason.MISSING, f"row {position} of the outline is absent; {expected}", "span-outline")
+            yield failed(Reason.MISSING, f"Expected row {position} of the outline to be {expected}, found no such row", "span-outline")
             return
         name, count, depth = row
         named = wanted.name in (None, name, (plain or {}).get(name)) and (wanted.contains or "") in name
         if not named or (count, depth) != (wanted.count, wanted.depth):
             seen = f'"{name}", {counted(count, "time")} at depth {depth}'
             hint = _WHOLE_NAMES if not named and wanted.name and wanted.name in name else None
-            message = f"row {position} of the outline is {seen}; {expected}"
+            message = f"Expected row {position} of the outline to be {expected}, found {seen}"
             yield failed(Reason.MISMATCH, message, "span-outline", hint=hint)
             return

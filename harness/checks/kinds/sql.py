@@ -46,7 +46,7 @@ class Query(Check, frozen=True, kw_only=True):
     def mistakes(self, *keys: str | int) -> Mistakes:
         expected, most = self.expected_result, self.expected_result_max
         if most is not None and not isinstance(expected, str) and expected > most:
-            yield (*keys, "expected_result"), 'it is above "expected_result_max", so no result can pass'
+            yield (*keys, "expected_result"), 'this value is above "expected_result_max", so no result can pass'
         # Some columns store numbers as text, so this error is raised only if the query clearly returns a number.
         of_numbers = "equals" not in self.comparison or _GIVES_A_NUMBER.match(self.query)
         if of_numbers and isinstance(expected, str) and QUOTED_NUMBER.fullmatch(expected):
@@ -77,13 +77,13 @@ class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         answer = answer_to(recording, self.query, self.written_at)
         if self.processes == "total" and isinstance(_value(answer), int | float):
-            yield passed("the value was added to the total of all processes")
+            yield passed("The value was added to the total of all processes")
         else:
             yield judge_answer(self, answer)
 
 
 def answer_to(recording: Recording, statement: str, written_at: str = "") -> Table | QueryError:
-    assert recording.sql, "the engine passes over a recording that has no tables"
+    assert recording.sql, "the engine does not run SQL checks on a recording that has no tables"
     answer = recording.sql.query_all([statement])[statement]
     if isinstance(answer, Refused):
         raise UsageError(f"{written_at}: {answer}")
@@ -118,8 +118,8 @@ def judge_answer(query: Query, answer: Table | QueryError, table: str | None = N
     if not values or None in values:
         return failure(Reason.MISSING, "NULL" if values else "no row")
     if any(isinstance(v, bytes) or isinstance(v, str) != isinstance(expected, str) for v in values):
-        fix = "remove the quotes from" if isinstance(expected, str) else "CAST the query's value, or put quotes around"
-        return failure(Reason.QUERY_ERROR, f'{values[0]!r:.80}, which has another type; {fix} "expected_result"')
+        advice = 'remove the quotes from "expected_result"' if isinstance(expected, str) else """CAST the query's value, or put quotes around "expected_result\""""
+        return failure(Reason.QUERY_ERROR, f"{values[0]!r:.80}, which has another type; {advice}")
     # Upstream reads only the first row. Here, every row must pass.
     seen = listed(f"{value!r:.80}" for value in values) + (f" in {len(values):,} rows" if len(values) > 1 else "")
     if not all(_COMPARISONS[query.comparison](value, expected) and (most is None or value <= most) for value in values):

@@ -1,4 +1,4 @@
-"""Upstream's table rules. They are listed under `required_tables`, so they have no identifying key."""
+"""Upstream's table rules. A rule file lists them under `required_tables`, apart from the other checks."""
 
 import re
 from collections.abc import Iterable
@@ -49,12 +49,12 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         schema = answer_to(recording, _SCHEMA)
         if isinstance(schema, QueryError):
-            yield failed(schema.reason, f"the tables cannot be listed: {schema}", "table-readable")
+            yield failed(schema.reason, f"The database's tables cannot be listed: {schema}", "table-readable")
             return
         if not (matches := _matches(self, schema)):
             close = did_you_mean(self.name or self.name_prefix or "", (name for name, _, _ in schema.rows))
             what = f"is named '{self.name}'" if self.name else f"starts with '{self.name_prefix}'"
-            yield failed(Reason.MISSING, f"no table or view {what}", "table-present", hint=close)
+            yield failed(Reason.MISSING, f"Expected a table or view that {what}, found none", "table-present", hint=close)
         for name, source in matches.items():
             if failure := _shape_failure(self, name, *(answer_to(recording, asked) for asked in _shape(self, name))):
                 yield failure
@@ -68,8 +68,9 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
 
 
 def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
-    """Maps each table or view that the rule matches to its underlying table. Only a `SELECT *` view maps to another
-    name.
+    """Maps the name of each table or view that the rule matches to the table that holds its rows.
+
+    A view that is just `SELECT *` of a table maps to that table. Every other name maps to itself.
     """
     tables = {name for name, kind, _ in schema.rows if kind == "table"}
     matches = {
@@ -110,10 +111,10 @@ def _shape_failure(rule: TableCheck, name: str, header: Table | QueryError, rows
         error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
         return failed(error.reason, f"'{name}' cannot be read: {error}", "table-readable")
     if absent := [column for column in rule.required_columns if column not in header.columns]:
-        message = f"'{name}' lacks the column {listed(map(repr, absent), 8)}"
+        message = f"Expected '{name}' to have all required columns, but it lacks the column {listed(map(repr, absent), 8)}"
         return failed(Reason.MISSING, message, "table-columns", hint=did_you_mean(absent[0], header.columns))
     if (count := rows.rows[0][0]) < rule.min_rows:
-        message = f"'{name}' has {counted(count, 'row')}; expected at least {rule.min_rows:,}"
+        message = f"Expected at least {counted(rule.min_rows, 'row')} in '{name}', found {count:,}"
         return failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, "table-rows")
     return None
 
@@ -121,7 +122,7 @@ def _shape_failure(rule: TableCheck, name: str, header: Table | QueryError, rows
 def _skip(query: Query, facts: Facts) -> Finding | None:
     what = query.description or query.query
     if cause := facts.why_missing(query.requires):
-        return skipped(Reason.UNSUPPORTED, f"{what}: needs {query.requires}, and {cause}", capability=query.requires)
+        return skipped(Reason.UNSUPPORTED, f"{what}: the query needs {query.requires}, but {cause}", capability=query.requires)
     if categories := set(query.gpu_category_to_skip) & set(facts.options.gpu_category_to_skip):
-        return skipped(Reason.EXCLUDED, f"{what}: left out by --gpu-category-to-skip {listed(sorted(categories))}")
+        return skipped(Reason.EXCLUDED, f"{what}: the query is left out by --gpu-category-to-skip {listed(sorted(categories))}")
     return None

@@ -33,13 +33,13 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
 
     def mistakes(self) -> Mistakes:
         if not self.track.strip("% "):
-            yield ("track",), "this matches every track; give a part of a name"
+            yield ("track",), "this pattern matches every track; give a part of a track's name"
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if not (tracks := matching(self.track, recording)):
             loose = _pattern(self.track.replace("_", "%"))
             close = [series.name for series in recording.series if loose.search(series.name)]
-            hint = f"_ is not a wildcard here; as a wildcard it would have matched {listed(close)}" if close else None
+            hint = f"_ is not a wildcard here; use % to match {listed(close)}" if close else None
             hint = hint or did_you_mean(self.track, [series.name for series in recording.series])
             message = f"Counter {self.track} is not found in the traces: no track name contains it"
             yield failed(Reason.MISSING, message, "track-present", hint=hint)
@@ -73,7 +73,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
     totals = [one for one in tracks if one.metric in BY_NAME and BY_NAME[one.metric].accumulates]
-    if len({one.metric for one in tracks}) > 1:  # healthy cards may lack the PCIe total, and it was not named
+    if len({one.metric for one in tracks}) > 1:  # a healthy card may lack the PCIe total, unless the rule names it
         totals = [one for one in totals if one.metric != "pcie.total" or one.readings.any()]
     for metric in dict.fromkeys(one.metric for one in totals):
         yield from _not_growing([one for one in totals if one.metric == metric], recording, facts)
@@ -85,10 +85,10 @@ def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, fact
         message = f'Expected real readings in {names}, found {value}, which means "not supported"'
         yield (warned if total > 0 else failed)(Reason.SENTINEL, message, "supported")
     elif not totals and not any(len(one.values) for one in tracks):
-        yield failed(Reason.NO_SAMPLES, f"found no samples in {listed(one.name for one in tracks)}", "enough-samples")
+        yield failed(Reason.NO_SAMPLES, f"Expected samples in {listed(one.name for one in tracks)}, found none", "enough-samples")
     elif not totals and total <= 0:
-        seen = f'the samples of {counted(len(tracks), "track")} named "{rule.track}" add up to {number(total)}'
-        yield failed(Reason.FLAT, f"{seen}; expected more than 0", "above-zero")
+        message = f'Expected the samples of {counted(len(tracks), "track")} named "{rule.track}" to add up to more than 0, found {number(total)}'
+        yield failed(Reason.FLAT, message, "above-zero")
 
 
 def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
@@ -99,7 +99,7 @@ def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Fi
         yield replace(facts.participants.warning, hint=None)
     for gpu in sorted(gpus, key=str):
         own = [one for one in tracks if one.gpu == gpu]
-        message = f"{title(metric)} is not recorded, although the GPU was used"
+        message = f"Expected {title(metric)} on each GPU that was used, but it is not recorded"
         absent = [failed(Reason.MISSING, message, "track-present")]
         for failure in readings.judge(Expectation(id="", expect="grows"), own) if own else absent:
             yield replace(failure, metric=metric, gpu=gpu)
@@ -121,6 +121,5 @@ def _must_grow(tracks: list[Series], recording: Recording, facts: Facts) -> set[
 def _unpaired(tracks: list[Series]) -> Findings:
     for one in tracks:
         if len(one.values) % 2 or (len(one.values) and one.values[-1] != 0):
-            seen = f"{counted(len(one.values), 'sample')}, the last {number(one.values[-1])}"
-            message = f"{one.name} has {seen}; expected an even number, the last 0"
+            message = f"Expected {one.name} to have an even number of samples and to end at 0, found {counted(len(one.values), 'sample')}, the last {number(one.values[-1])}"
             yield failed(Reason.MISMATCH, message, "samples-paired")

@@ -55,7 +55,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
             yield from self._of_each_rank(recording, recording.report, facts)
         elif not (ledger := _ledger_of(recording, facts)):
             if facts.run.is_folder:
-                message = "Expected a ledger of this file's process to compare it with, found none"
+                message = "Expected a ledger from the process that this file records, found none"
                 yield failed(Reason.MISSING, message, "ledger-present")
         else:
             yield from self._against(ledger, recording, facts)
