@@ -147,9 +147,14 @@ def invariants() -> str:
         check.get("health") or check.get("cause"): check["id"]
         for check in shipped_json("integrity/rules.json")["checks"]
     }
-    checks |= {"places": checks["kernels"], "agree": "*-agree"}
+    checks |= {"placement": checks["kernels"], "agree": "*-agree"}
     rows = [
-        (f"`{checks[row.aspect]}`", f"`{name}`", f"It expects {expectation}.", f"`{row.reason}`")
+        (
+            f"`{checks[row.aspect]}`",
+            f"`{name}`",
+            f"It expects {expectation.removeprefix('Expected ')}.",
+            f"`{row.reason}`",
+        )
         for row in (*OF_SOURCE.rows, *OF_TABLE.rows, *OF_WORK.rows)
         for name, expectation in {row.name: row.expectation, **row.also}.items()
     ]

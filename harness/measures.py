@@ -164,10 +164,6 @@ def fraction_of(measurement: Measurement, of: float) -> float:
     return measurement.value / of if higher_is_better(measurement) else of / measurement.value
 
 
-def at_least(share: float) -> str:
-    return "the same" if share == 1 else f"at least {share:.0%}"
-
-
 def spreads(found: Iterable[Measurement]) -> list[str]:
     """Returns the range of values for each measurement name, such as `link_bandwidth 45.1 to 48.3 GB/s`."""
     return [f"{name} {_spread(own)}" for name, own in grouped(found, lambda one: one.name).items()]

@@ -13,7 +13,7 @@ from harness.checks.check import RuleSet
 from harness.checks.defects.crashes import aborted_format
 from harness.checks.modes import without_lone_baselines
 from harness.checks.policy import Policy
-from harness.checks.repeats import STEADY, with_steadiness
+from harness.checks.repeats import REPEATS_AGREE, with_flakiness_check
 from harness.checks.runner import check_run
 from harness.checks.selection import is_wanted, require_matches
 from harness.checks.site import unknown_entries
@@ -142,7 +142,7 @@ def launch_and_check(
     again = [index for index in ran for _ in range(options.repeat - 1)]
     for index, result in zip(again, schedule.run([planned[index] for index in again]), strict=True):
         tries[index].append(result)
-    results = [with_steadiness(own, first.title) for first, own in zip(firsts, tries, strict=True)]
+    results = [with_flakiness_check(own, first.title) for first, own in zip(firsts, tries, strict=True)]
     return with_overheads(Result.join(without_lone_baselines(firsts, results)))
 
 
@@ -291,7 +291,7 @@ def _rule_sets_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -
 def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Policy) -> Result:
     if not (policy.site and (policy.site.known_failures or policy.site.floors) and result.checks):
         return result
-    everywhere = [*engine.guards(), "something-checked", "slurm-job", STEADY, fleet.LIKE_OTHERS]
+    everywhere = [*engine.guards(), "something-checked", "slurm-job", REPEATS_AGREE, fleet.LIKE_OTHERS]
     known = [*ruleset.load(["all"]), *rule_sets]
     ids = {one.name: [*everywhere, *one.check_ids] for rules in rule_sets for one in rules.includes}
     ids |= {rules.name: [*everywhere, *(one.id for one in (*rules.checks, *rules.for_other_modes))] for rules in known}

@@ -7,7 +7,7 @@ from harness import measures, pipeline, ruleset
 from harness.baseline.starter import InvalidRun
 from harness.checks.peers import Peers, usual_of_each_run
 from harness.checks.policy import Policy
-from harness.checks.site import DEMANDABLE
+from harness.checks.site import BASIC_CAPABILITIES
 from harness.errors import UsageError
 from harness.grouping import grouped
 from harness.profiler.versions import older
@@ -60,7 +60,7 @@ def _machine(records: Sequence[RunRecord]) -> dict[str, Any]:
         "xgmi_peers": min((len(gpu.xgmi_peers) for gpu in gpus), default=0),
         "profiler": _oldest("profiler", records),
         "rocm": _oldest("rocm", records),
-        "capabilities": [name for name in DEMANDABLE if gpus and name not in lacking],
+        "capabilities": [name for name in BASIC_CAPABILITIES if gpus and name not in lacking],
     }
 
 

@@ -57,7 +57,7 @@ class Check(Struct, frozen=True, kw_only=True):
         return False
 
     @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
+    def expanded(cls, entry: Entry) -> Entry:
         """Returns the entry with its shorthands expanded. For example, a single name becomes a list."""
         return entry
 
@@ -126,7 +126,7 @@ def kinds() -> dict[str, type[Check]]:
 
 def check_from(entry: Entry) -> Check:
     kind = next(kind for key, kind in kinds().items() if key in entry)
-    return from_json(kind, kind.spelt_out(entry))
+    return from_json(kind, kind.expanded(entry))
 
 
 class Bounds(Struct, frozen=True):
@@ -171,7 +171,7 @@ class Counting(Check, frozen=True, kw_only=True):
     """The allowed number of matches: a number, or `min` and `max`. `min` is 1 unless you give another."""
 
     @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
+    def expanded(cls, entry: Entry) -> Entry:
         return with_count(entry)
 
     def mistakes(self) -> Mistakes:

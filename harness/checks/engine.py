@@ -7,17 +7,17 @@ from functools import cache, partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.checks.affected_data import EVERYTHING, AffectedData
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
-from harness.checks.concerns import EVERYTHING, Concerns
 from harness.checks.defects.crashes import known_crash
 from harness.checks.defects.fixed import exposed_defects, seemingly_fixed
 from harness.checks.defects.matching import explained
 from harness.checks.emulator_faults import emulator_fault
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output, other_files_suffice
-from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, skip_of
-from harness.checks.modes import left_out, unapplied_demands
-from harness.checks.patterns import with_pattern
+from harness.checks.kinds.launch import LaunchCheck, failures_before_crash, skip_of
+from harness.checks.likely_causes import with_likely_cause
+from harness.checks.modes import left_out, skips_for_missing_data
 from harness.checks.violation import Outcome, Outcomes
 from harness.cores import in_threads, stop_if_abandoned
 from harness.files import shipped_json
@@ -31,7 +31,7 @@ from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
 
 
-class Partial(Struct):
+class ProcessResults(Struct):
     """The results that are kept for a process or a report file after its recordings are freed.
 
     `findings` and `amounts` are keyed by the check's index and the file's format.
@@ -72,18 +72,18 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
     return [replace(no_output(facts), id="every-process")]
 
 
-def check_report(rules: RuleSet, report: Recording, facts: Facts) -> Partial:
+def check_report(rules: RuleSet, report: Recording, facts: Facts) -> ProcessResults:
     """Applies the checks that read a report file, such as a timemory profile."""
-    kept = Partial()
-    for place, check in enumerate(_with_guards(rules)):
+    kept = ProcessResults()
+    for index, check in enumerate(_with_guards(rules)):
         if isinstance(check, RecordingCheck) and _looks_at(check, report) and check.reads(report, facts):
-            _apply(check, place, report, facts, kept)
+            _apply(check, index, report, facts, kept)
     return kept
 
 
-def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
+def check_process(rules: RuleSet, facts: Facts, threads: int) -> ProcessResults:
     """Applies the checks that look at one process, or at each of its files."""
-    kept = Partial()
+    kept = ProcessResults()
     readable = replace(facts, recordings=tuple(one for one in facts.recordings if one.health.readable))
     for recording in readable.recordings:
         _prefetch_queries(rules.checks, recording, readable)
@@ -92,33 +92,33 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
 
     def check_file(recording: Recording) -> None:
         is_secondary = facts.is_secondary(recording)
-        for place, check in checks:
+        for index, check in checks:
             stop_if_abandoned()
             if isinstance(check, RecordingCheck) and _looks_at(check, recording, is_secondary):
-                _apply(check, place, recording, readable, kept)
+                _apply(check, index, recording, readable, kept)
         if recording in sources:
             sources[recording].forget_processes()
 
     list(in_threads([partial(check_file, one) for one in facts.recordings], threads))
-    for place, check in checks:
+    for index, check in checks:
         if isinstance(check, ProcessCheck) and readable.recordings:
-            findings = _unless_lacking(check, readable) or check.of_process(readable)
-            kept.findings[place, None] = _attributed(findings, check, readable, readable.reference)
+            findings = _skip_if_unsupported(check, readable) or check.of_process(readable)
+            kept.findings[index, None] = _attributed(findings, check, readable, readable.reference)
     kept.exposed_defects = exposed_defects(readable, {check.id for check in rules.checks})
     return kept
 
 
-def by_check(rules: RuleSet, kept: Partial) -> Iterator[tuple[Check, Finding]]:
+def by_check(rules: RuleSet, kept: ProcessResults) -> Iterator[tuple[Check, Finding]]:
     checks = _with_guards(rules)
-    return ((checks[place], one) for (place, _), findings in kept.findings.items() for one in findings)
+    return ((checks[index], one) for (index, _), findings in kept.findings.items() for one in findings)
 
 
-def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts, kept: Partial) -> None:
-    skip = _unless_lacking(check, facts)
+def _apply(check: RecordingCheck, index: int, recording: Recording, facts: Facts, kept: ProcessResults) -> None:
+    skip = _skip_if_unsupported(check, facts)
     findings = skip or check.of_recording(recording, facts)
-    kept.findings[place, recording.format] = _attributed(findings, check, facts, recording)
+    kept.findings[index, recording.format] = _attributed(findings, check, facts, recording)
     if check.processes == "total" and not skip:
-        kept.amounts[place, recording.format] = check.amount(recording)
+        kept.amounts[index, recording.format] = check.amount(recording)
 
 
 def _looks_at(check: RecordingCheck, recording: Recording, is_secondary: bool = False) -> bool:
@@ -140,42 +140,45 @@ def _prefetch_queries(checks: Iterable[Check], recording: Recording, facts: Fact
         recording.sql.query_all(statements, meanwhile=recording.find_damage)
 
 
-def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:
+def conclude(rules: RuleSet, facts: Facts, partials: Sequence[ProcessResults]) -> tuple[list[Finding], list[str]]:
     """Combines the results of all processes, and applies the checks that look at the whole run.
 
     Returns the run's findings, and the ids of the checks that did not apply because the run lacks a source, such as a
     ledger.
     """
     crash = known_crash(facts)
-    results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
+    results = [replace(one, id="launch") for one in (crash, *failures_before_crash(facts))] if crash else []
     results[:1] = [replace(one, data=(EVERYTHING,)) for one in results[:1]]  # the crash may have damaged any data
     applied, unapplied = {key for kept in partials for key in kept.findings}, []
-    for place, check in enumerate(checks := _with_guards(rules)):
-        is_guard = place < len(checks) - len(rules.checks)
+    for index, check in enumerate(checks := _with_guards(rules)):
+        is_guard = index < len(checks) - len(rules.checks)
         found = _of_the_run(check, facts)
         if check.format and check.format not in facts.run.formats and _could_have(check.format, facts):
             # The check did not run, so this says nothing about any one of its invariants.
             found = _attributed([replace(absent_format(check.format, facts), invariant=None)], check, facts)
         else:
             for format in (None, *profiler_formats()):
-                found += _joined(check, (place, format), partials, facts) if (place, format) in applied else ()
+                found += _joined(check, (index, format), partials, facts) if (index, format) in applied else ()
             found = found or _attributed(check.with_nothing_to_read(facts), check, facts)
-        if is_guard and not (_is_on_the_ending(check) and _ending_is_the_test(rules, facts)):
+        if is_guard and not (_checks_exit_status(check) and _only_exit_status_is_checked(rules, facts)):
             found = [result for result in found if result.status != Status.PASS]
         elif not (found or is_guard):
             unapplied.append(check.id)
         results += (result for result in found if not (crash and check.follows_from_a_crash(result)))
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
-        message = f"Expected at least one check of {rules.name} to apply to {facts.run.path}, but none does, so nothing was checked"
+        message = (
+            f"Expected at least one check of {rules.name} to apply to {facts.run.path}, but none does, "
+            f"so nothing was checked"
+        )
         results.append(replace(failed(Reason.MISSING, message, "check-applies"), id="something-checked"))
     results += list(seemingly_fixed({defect for kept in partials for defect in kept.exposed_defects}, results))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
-    results += (*left_out(rules, facts.options.mode), *unapplied_demands(rules, facts, unapplied))
+    results += (*left_out(rules, facts.options.mode), *skips_for_missing_data(rules, facts, unapplied))
     return results, [*unapplied, *(check.id for check in rules.for_other_modes if check.id in rules.written_in)]
 
 
-def _is_on_the_ending(check: Check) -> bool:
+def _checks_exit_status(check: Check) -> bool:
     return isinstance(check, LaunchCheck) and check.launch == "ending"
 
 
@@ -189,7 +192,7 @@ def _could_have(format: str, facts: Facts) -> bool:
     return facts.run.is_folder and (leaves is None or format in leaves or facts.preset.modes == (mode,))
 
 
-def _ending_is_the_test(rules: RuleSet, facts: Facts) -> bool:
+def _only_exit_status_is_checked(rules: RuleSet, facts: Facts) -> bool:
     return not rules.checks or (facts.expected_formats is not None and not facts.run.processes)
 
 
@@ -224,10 +227,10 @@ def _with_guards(rules: RuleSet) -> list[Check]:
 def _of_the_run(check: Check, facts: Facts) -> list[Finding]:
     if not isinstance(check, RunCheck):
         return []
-    return _attributed(_unless_lacking(check, facts) or check.of_run(facts), check, facts)
+    return _attributed(_skip_if_unsupported(check, facts) or check.of_run(facts), check, facts)
 
 
-def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
+def _skip_if_unsupported(check: Check, facts: Facts) -> list[Finding]:
     for capability in (check.requires, check.capability):
         if cause := facts.why_missing(capability):
             text = f"The check needs {capability}, but {cause}"
@@ -239,12 +242,14 @@ def _attributed(
     outcomes: Iterable[Outcome], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
     def to_findings(outcomes: Outcomes) -> Findings:
-        for finding in (with_pattern(one, recording, facts) for one in explained(outcomes, check, recording, facts)):
+        for finding in (
+            with_likely_cause(one, recording, facts) for one in explained(outcomes, check, recording, facts)
+        ):
             is_milder = (finding.status, check.severity) == (Status.FAIL, "warn")
             yield replace(finding, status=Status.WARN) if is_milder else finding
 
     try:
-        findings = Concerns(check, recording, facts).tie(outcomes, to_findings)
+        findings = AffectedData(check, recording, facts).assign(outcomes, to_findings)
     except Unreadable as error:
         findings = list(to_findings(iter([failed(Reason.CORRUPT, str(error), data=(EVERYTHING,))])))
     of_the_file = isinstance(check, RecordingCheck) and check.asks_sql  # a file may hold several processes
@@ -260,7 +265,9 @@ def _attributed(
     ]
 
 
-def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partial], facts: Facts) -> list[Finding]:
+def _joined(
+    check: Check, key: tuple[int, str | None], partials: Sequence[ProcessResults], facts: Facts
+) -> list[Finding]:
     by_process = [kept.findings[key] for kept in partials if kept.findings.get(key)]
     amounts = [kept.amounts[key] for kept in partials if key in kept.amounts]
     if check.processes == "any":
@@ -270,12 +277,15 @@ def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partia
         total = _attributed(check.of_total(sum(amounts)), check, facts)
         by_process = [[result for result in own if result.status != Status.PASS] for own in by_process]
         by_process.append(
-            [replace(r, text=f"Total of all processes: {r.text}", artifact=files[0], also_in=tuple(files[1:])) for r in total]
+            [
+                replace(r, text=f"Total of all processes: {r.text}", artifact=files[0], also_in=tuple(files[1:]))
+                for r in total
+            ]
         )
-    return list(_once_each(by_process))
+    return list(_merge_duplicates(by_process))
 
 
-def _once_each(by_process: list[list[Finding]]) -> Findings:
+def _merge_duplicates(by_process: list[list[Finding]]) -> Findings:
     """Merges the findings that several processes share. A merged finding keeps the first process's message."""
     alike: dict[object, list[Finding]] = defaultdict(list)
     for own in by_process:

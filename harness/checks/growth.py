@@ -47,14 +47,17 @@ def check_steady_growth(series: Sequence[Series], recording: Recording, stall_sh
     failures = []
     rising: set[int | None] = set()
     for metric, own in grouped(series, lambda one: one.metric).items():
-        moving = _moving(own)
+        moving = _growth_intervals(own)
         rising |= moving.keys()
         for gpu, (start, stop) in moving.items():
             period = float(np.diff(max((one.times for one in own), key=len)).mean())
             others = min((last for other, (_, last) in moving.items() if other != gpu), default=stop)
             end, what = max((others, "it did on any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
             if end - stop > max(stall_share * (end - start), POLLS * period):
-                message = f"Expected {title(metric)} to keep growing, but it stopped growing {seconds(end - stop)} before {what}"
+                message = (
+                    f"Expected {title(metric)} to keep growing, "
+                    f"but it stopped growing {seconds(end - stop)} before {what}"
+                )
                 failures.append(
                     failed(Reason.FLAT, message, "grows-to-the-end", metric=metric, gpu=gpu, window=(stop, end))
                 )
@@ -72,15 +75,24 @@ def check_pcie_total(series: Sequence[Series], recording: Recording, facts: Fact
         where = {"metric": total.metric, "gpu": total.gpu}
         bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
         if stall := _stall(total, recording, stall_share):
-            message = f"Expected {name} to grow while the bandwidth changes, but it stays flat for {seconds(stall[1] - stall[0])}"
+            message = (
+                f"Expected {name} to grow while the bandwidth changes, "
+                f"but it stays flat for {seconds(stall[1] - stall[0])}"
+            )
             failures.append(failed(Reason.FLAT, message, "follows-bandwidth", window=stall, **where))
         elif np.ptp(total.readings):
             growing += 1
         elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
-            message = f"Expected {name} to grow while the bandwidth reaches {number(varying[0].max())}, but it stays at {level}"
+            message = (
+                f"Expected {name} to grow while the bandwidth reaches {number(varying[0].max())}, "
+                f"but it stays at {level}"
+            )
             failures.append(failed(Reason.FLAT, message, "follows-bandwidth", **where))
         elif kilobytes := pcie_kilobytes(facts, total.gpu):
-            message = f"Expected {name} to grow, because the ledger has {number(kilobytes, 'KB')} of PCIe transfers, but it stays at {level}"
+            message = (
+                f"Expected {name} to grow, because the ledger has {number(kilobytes, 'KB')} of PCIe transfers, "
+                f"but it stays at {level}"
+            )
             failures.append(warned(Reason.FLAT, message, "follows-ledger", **where))
         elif any(bandwidth.any() for bandwidth in bandwidths):
             message = f"Expected {name} to grow while the bandwidth is above 0, but it stays at {level}"
@@ -101,7 +113,7 @@ def _stall(total: Series, recording: Recording, share: float) -> tuple[int, int]
     return None
 
 
-def _moving(series: Sequence[Series]) -> dict[int | None, tuple[int, int]]:
+def _growth_intervals(series: Sequence[Series]) -> dict[int | None, tuple[int, int]]:
     """Returns the times at which each GPU's total first and last increased."""
     moving: dict[int | None, tuple[int, int]] = {}
     for one in series:

@@ -22,7 +22,10 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
     names = [name for name in known_names if fnmatchcase(name, pattern)]
     if not names:
         if meant := near_miss(pattern, known_names):
-            hint = f'did you mean "{meant}"? If the name is right, put one of its letters in square brackets to turn off this check'
+            hint = (
+                f'did you mean "{meant}"? If the name is right, '
+                f"put one of its letters in square brackets to turn off this check"
+            )
             yield failed(Reason.MISSING, f"No measurement is named {pattern}", "name-spelt", hint=hint)
         return
     named = [one for one in measurements if one.name in names]
@@ -37,7 +40,9 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
             yield failed(Reason.MISSING, f'The measurement {pattern} has no label "{key}"', "label-spelt", hint=hint)
         elif value not in values and (near_miss(value, values) or (is_built_in and _cannot_be(key, value, values))):
             hint = f"the known values are {listed(sorted(values), 8)}"
-            yield failed(Reason.MISSING, f"No measurement of {pattern} has the label {key} = {value}", "label-spelt", hint=hint)
+            yield failed(
+                Reason.MISSING, f"No measurement of {pattern} has the label {key} = {value}", "label-spelt", hint=hint
+            )
 
 
 def _cannot_be(key: str, value: str, seen: Collection[str]) -> bool:

@@ -22,7 +22,7 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
     for path, checks in grouped(own, lambda check: rules.written_in[check.id]).items():
         unused = [one for one in checks if one in rules.for_other_modes and not set(one.modes) & set(rules.call_modes)]
         if len(unused) < len(checks) or path in rules.included_by_mode:
-            yield from (_skip(check, rules) for check in unused if _is_worth_a_skip(check, rules, asked_modes))
+            yield from (_skip(check, rules) for check in unused if _should_report_skip(check, rules, asked_modes))
         elif not (rules.mode in rules.preset.modes and any(_is_launched(check, rules.preset) for check in checks)):
             wanted = listed(dict.fromkeys(mode for check in checks for mode in check.modes), 8)
             text = f"Expected a run in a mode that the checks of {path} apply to ({wanted}), found {_this_run(rules)}"
@@ -31,7 +31,7 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
             yield from (_skip(check, rules) for check in checks)
 
 
-def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
+def skips_for_missing_data(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
     """Yields a skip for each user's check that found no data to examine.
 
     A check of measurements always gets this skip. Other checks get it only with `--no-skip`.
@@ -43,7 +43,7 @@ def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) 
         if check.id not in unapplied or check.id not in rules.written_in:
             continue
         if isinstance(check, MeasureCheck):
-            text = f"The check was not applied. {check.why_unjudged(facts.measurements)}"
+            text = f"The check was not applied. {check.why_not_applied(facts.measurements)}"
             yield replace(skipped(Reason.NOT_APPLICABLE, text), id=check.id)
         elif facts.options.no_skip and not getattr(check, "optional", False):
             wanted = f"a {check.format} file" if check.format and check.format not in facts.run.formats else "data"
@@ -71,7 +71,7 @@ def _is_launched(check: Check, preset: Preset) -> bool:
     return bool(set(check.modes) & set(preset.modes))
 
 
-def _is_worth_a_skip(check: Check, rules: RuleSet, asked_modes: Sequence[str]) -> bool:
+def _should_report_skip(check: Check, rules: RuleSet, asked_modes: Sequence[str]) -> bool:
     """True if a check for another launch mode should be reported as skipped.
 
     That is so if this run's mode is unknown, or if the rule set never launches in the check's mode.

@@ -19,7 +19,7 @@ def children_of(name: str, recording: Recording) -> tuple[Mask, Mask]:
     spans = recording.spans
     work = recording.is_of_kind("kernel") | recording.is_of_kind("copy")
     named = np.append(spans.having("name", name.__eq__), False)  # the extra last entry is for NONE
-    around = _around(spans)
+    around = _enclosing_rows(spans)
     children = named[around]
     calls = _calls(recording, work, around)
     children[work] = named[calls] | ((calls != NONE) & named[around[calls]])
@@ -28,7 +28,7 @@ def children_of(name: str, recording: Recording) -> tuple[Mask, Mask]:
     return children, orphans
 
 
-def _around(spans: Spans) -> Ints:
+def _enclosing_rows(spans: Spans) -> Ints:
     """Returns the row of the span that directly encloses each span on its track, or NONE at depth 0."""
     levels = spans.lane.astype(np.int64) << 32 | spans.depth
     rows = last_before(levels - 1, np.arange(len(spans)), levels, np.ones(len(spans), bool))

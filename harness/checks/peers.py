@@ -14,12 +14,12 @@ from harness.run.record import Gpu
 FAR_BEHIND = 0.25
 """A measurement at or under this fraction of another is far behind it. Healthy GPUs of one model differ less."""
 
-_SHARE_OF_A_HEALTHY_GROUP = 0.6
+_MAX_SHARE_OF_BEST = 0.6
 """The highest fraction of the best peer's value that is ever required.
 
 In noisy data the best peer lies well above the others, so a stricter limit would fail healthy hardware.
 """
-_SHARE_OF_THE_BEST_ROUTES = 0.2
+_MAX_SHARE_OF_BEST_ROUTE = 0.2
 """The highest fraction of the best peer's value that is required of links whose speeds differ by design.
 
 For example, four links join the two dies of an MI250, but only one link joins two cards.
@@ -70,7 +70,7 @@ class Peers:
         is close to the upper quartile but far below the best. `least` is the lowest ratio that the rule allows.
         """
         differ_by_design = self._ranked[0].labels.get("link") == "other"
-        of_the_best = min(least, _SHARE_OF_THE_BEST_ROUTES if differ_by_design else _SHARE_OF_A_HEALTHY_GROUP)
+        of_the_best = min(least, _MAX_SHARE_OF_BEST_ROUTE if differ_by_design else _MAX_SHARE_OF_BEST)
         rest = self._ranked[self._ahead :]
         others = len(rest) - 1
         quartile = others - 1 - others * 3 // 4

@@ -48,7 +48,10 @@ def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> F
     finding = _too_fast(polls, frequency) or _too_slow(polls, frequency, max_poll_ns)
     if not finding:
         times = max(polls.values(), key=len)
-        yield passed(f"The file has {counted(len(times), 'poll')} at {_rate(times):.0f} Hz, which fits the setting of {frequency:g} Hz")
+        yield passed(
+            f"The file has {counted(len(times), 'poll')} at {_rate(times):.0f} Hz, "
+            f"which fits the setting of {frequency:g} Hz"
+        )
     elif known:
         yield finding
     else:
@@ -78,7 +81,10 @@ def _stop_early(polls: _Polls, recording: Recording, facts: Facts) -> Finding | 
     for gpu, times in polls.items():
         polled, silence = int(times[-1] - times[0]), last_call - int(times[-1])
         if gpu is not None and silence > max(MIN_SILENCE_NS, polled / 2, 2 * PAUSE_POLLS * polled / len(times)):
-            message = f"Expected samples until the last HIP call, but they stop after {duration(polled)}, which is {duration(silence)} before that call"
+            message = (
+                f"Expected samples until the last HIP call, but they stop after {duration(polled)}, "
+                f"which is {duration(silence)} before that call"
+            )
             window = int(times[-1]), last_call
             if sampling.is_known:
                 return failed(Reason.GAP, message, "polls-until-the-end", gpu=gpu, window=window)
@@ -107,7 +113,10 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
     waits, cost = _waits(first, last), _visible_cost(first, last, len(gpus))
     sleep = percentile(waits, SHORTEST_PERCENTILE) - cost / max(len(gpus), 1) if len(waits) else period
     if sleep > (1 + PERIOD_MARGIN) * period + max_poll_ns:
-        message = f"Expected polls at {frequency:g} Hz, found {_rate(first):.1f} Hz. The period should be {duration(period)}, but even the shortest waits between polls last {duration(sleep)}"
+        message = (
+            f"Expected polls at {frequency:g} Hz, found {_rate(first):.1f} Hz. The period should be "
+            f"{duration(period)}, but even the shortest waits between polls last {duration(sleep)}"
+        )
         window = int(first[0]), int(first[-1])
         shows_cost = cost > 0 and None not in polls
         if shows_cost and sleep - period > max(MAX_HIDDEN_POLL_NS, max_poll_ns, period / 4):
@@ -123,7 +132,9 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
     for gpu, times in polls.items():
         steps = np.diff(times)
         if len(usual := steps[steps < PAUSE_POLLS * cycle]) and usual.mean() > MAX_MEAN_FACTOR * cycle:
-            message = f"Expected polls at {frequency:g} Hz, found {1e9 / usual.mean():.1f} Hz" + (" for the CPUs" if gpu is None else "")
+            message = f"Expected polls at {frequency:g} Hz, found {1e9 / usual.mean():.1f} Hz" + (
+                " for the CPUs" if gpu is None else ""
+            )
             hint = "either polls were lost, or the machine was very busy"
             return warned(Reason.GAP, message, "polls-not-lost", gpu=gpu, hint=hint)
     return None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.checks.check import Bounds
 from harness.checks.selector import Selector
-from harness.checks.span_bounds import STATISTICS, against
+from harness.checks.span_bounds import STATISTICS, expected_and_found
 from harness.checks.window import is_time_limited
 from harness.profiler.demangled_names import original_names
 from harness.profiler.names import ENDS_OF_RANGES, is_sampled
@@ -71,7 +71,8 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
     if each and lengths:
         row, length = lengths[each.excess(np.array([length for _, length in lengths])).argmax()]
         if length not in each:
-            message = f'A call of "{row.name}" at depth {row.depth} lasts {against(length, each)}'
+            expected, found = expected_and_found(each, length)
+            message = f'Expected each call to last {expected}, but "{row.name}" at depth {row.depth} lasts {found}'
             yield failed(Reason.OUT_OF_RANGE, message, "span-duration")
     total, count = sum(row.total or 0 for row in rows), sum(row.count for row in rows)
     for key, bounds in statistics.items():
@@ -79,7 +80,8 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
         if not count:
             yield failed(Reason.MISSING, f"Expected calls to compute the {word} from, found none", "span-statistic")
         elif (value := {"mean_ns": total / count, "total_ns": total}[key]) not in bounds:
-            message = f"The {word} of {counted(count, 'call')} is {against(value, bounds)}"
+            expected, found = expected_and_found(bounds, value)
+            message = f"Expected the {word} of {counted(count, 'call')} to be {expected}, found {found}"
             yield failed(Reason.OUT_OF_RANGE, message, "span-statistic")
 
 

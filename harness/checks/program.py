@@ -22,21 +22,27 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
         for pid, program in outline.programs.items():
             children = [child for child in unrecorded if child.parent == pid and may_do_real_work(child, facts.run)]
             seconds = max_child_share * outline.seconds
-            if recorded_nothing and _left_the_work(program, children, seconds, must_have_started):
+            if recorded_nothing and _delegated_to_children(program, children, seconds, must_have_started):
                 name, worker = PurePath(program).name, names_of(children, facts.run, program)
-                message = f"Expected a recording of {worker}, which did the work, but only {name}, which started it, was recorded"
+                message = (
+                    f"Expected a recording of {worker}, which did the work, but only {name}, which started it, "
+                    f"was recorded"
+                )
                 hint = wrappers.how_to_launch(program)
                 yield failed(Reason.MISSING, message, "worker-recorded", hint=hint, artifact=outline.file)
                 return
     if unrecorded:
-        message = f"Expected a recording of each process, but {counted(len(unrecorded), 'child process')} went unrecorded: {names_of(unrecorded, facts.run, '')}"
+        message = (
+            f"Expected a recording of each process, "
+            f"but {counted(len(unrecorded), 'child process')} went unrecorded: {names_of(unrecorded, facts.run, '')}"
+        )
         yield failed(Reason.MISSING, message, "child-recorded")
     else:
         names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
         yield passed(f"The profiler recorded {listed(names)}")
 
 
-def _left_the_work(program: str, children: list[Child], seconds: float, must_have_started: bool) -> bool:
+def _delegated_to_children(program: str, children: list[Child], seconds: float, must_have_started: bool) -> bool:
     if wrappers.is_wrapper(program):
         return must_have_started or bool(children)
     if wrappers.is_interpreter(program):

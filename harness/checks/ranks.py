@@ -13,7 +13,7 @@ from harness.run.facts import Facts
 from harness.run.run import Run
 from harness.text import counted, listed
 
-_OF_EVERY_PROCESS = re.compile(
+_PER_PROCESS_PROFILE = re.compile(
     r"(?<!sampling_)(wall_clock|trip_count|(thread_|process_)?cpu_(clock|util)|(user|system)_clock|(peak|page)_rss)"
     r"(?=(-\d+)?\.json$)"
 )
@@ -43,7 +43,9 @@ def lost_ledgers(facts: Facts) -> Findings:
         message = f"Expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}"
         yield failed(Reason.MISSING, message, "ledger-per-rank")
     elif ours and len(run.ledgers) < (found := run.process_count):
-        message = f"Expected a ledger from each of {counted(found, 'process')} of {ours}, found {len(run.main_ledgers):,}"
+        message = (
+            f"Expected a ledger from each of {counted(found, 'process')} of {ours}, found {len(run.main_ledgers):,}"
+        )
         yield failed(Reason.MISSING, message, "ledger-per-process")
     elif lacking := _without_a_ledger(facts):
         message = f"Expected a ledger from each process of the same program, found none for {listed(lacking)}"
@@ -71,7 +73,7 @@ def lost_profiles(run: Run) -> Findings:
     """
     processes = Counter(process[0].path.parent for process in run.processes if not is_merged(process[0]))
     is_one_launch = run.record or all(RANK_FOLDER.fullmatch(folder.name) for folder in processes)
-    kinds = {one: _OF_EVERY_PROCESS.search(one.path.name) for one in run.reports if one.format == "timemory"}
+    kinds = {one: _PER_PROCESS_PROFILE.search(one.path.name) for one in run.reports if one.format == "timemory"}
     for kind, files in grouped(kinds, lambda one: (match := kinds[one]) and match[0]).items():
         by_folder = grouped(files, lambda one: one.path.parent)
         for folder, expected in processes.items() if kind and by_folder.keys() & processes.keys() else ():
@@ -82,7 +84,10 @@ def lost_profiles(run: Run) -> Findings:
             if sum(map(_call_trees, files)) < processes.total():
                 where = "" if folder == run.folder else f" in {run.name_of(folder)}"
                 found = f"only {listed(one.path.name for one in own)}" if own else "none"
-                message = f"Expected a {kind} profile from each of {counted(processes.total(), 'process')}, found {found}{where}"
+                message = (
+                    f"Expected a {kind} profile from each of {counted(processes.total(), 'process')}, "
+                    f"found {found}{where}"
+                )
                 yield failed(Reason.MISSING, message, "profile-per-process")
 
 
@@ -131,7 +136,10 @@ def swapped_names(facts: Facts) -> Findings:
             expected, found = expected_pids(file, has_ranks), recorded[file.path]
             elsewhere = (path for pid in expected for path in holders.get((format, pid), ()))
             if not expected & found and (other := next(elsewhere, None)):
-                message = f"Expected process {listed(sorted(expected))}, found process {listed(sorted(found))}. The expected process is in {run.name_of(other)}, so the file names are mixed up"
+                message = (
+                    f"Expected process {listed(sorted(expected))}, found process {listed(sorted(found))}. "
+                    f"The expected process is in {run.name_of(other)}, so the file names are mixed up"
+                )
                 yield failed(Reason.MISMATCH, message, "file-name", artifact=run.name_of(file.path))
                 return
 
@@ -141,6 +149,9 @@ def _swapped_ledgers(run: Run) -> Findings:
     proper = set(names.values())
     for path, name in names.items():
         if path.name != name and path.name in proper:
-            message = f"Expected the ledger of the process that the file is named after, found the ledger that belongs in {name}"
+            message = (
+                f"Expected the ledger of the process that the file is named after, "
+                f"found the ledger that belongs in {name}"
+            )
             yield failed(Reason.MISMATCH, message, "ledger-name", artifact=run.name_of(path))
             return

@@ -16,12 +16,12 @@ from harness.text import counted, listed, moment, number
 
 STALE_SECONDS = 0.1
 """The maximum age of a sensor reading. Rates of growth are never computed over a shorter interval."""
-_OF_A_SERIES = ("present", "between", "grows", "never-decreases", "reaches", "rises")
-_EXPECTABLE = (*_OF_A_SERIES, "keeps-growing", "follows-traffic", "sampled", "same-links", "usable")
+_SERIES_EXPECTATIONS = ("present", "between", "grows", "never-decreases", "reaches", "rises")
+_EXPECT_VALUES = (*_SERIES_EXPECTATIONS, "keeps-growing", "follows-traffic", "sampled", "same-links", "usable")
 
 
 class Expectation(Check, frozen=True, kw_only=True):
-    expect: Annotated[str, about(enum=_EXPECTABLE)]
+    expect: Annotated[str, about(enum=_EXPECT_VALUES)]
     """What is expected of the metric. `present`: it has samples. `between`: every reading is from `min` to `max`.
     `never-decreases`: no reading is below the previous one. `grows`: it never decreases, and grows by at least `min`.
     `reaches`: some reading is at least `min`. `rises`: the highest reading is at least `min` above the lowest.
@@ -130,7 +130,10 @@ def _unusable(rule: Expectation, series: Sequence[Series]) -> Finding | None:
             continue
         if one.unsupported.any():
             value = number(one.values[one.unsupported][0])
-            message = f'Expected real readings of {_name(one)}, found {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
+            message = (
+                f'Expected real readings of {_name(one)}, found {value}, which means "not supported", '
+                f"{_in_samples(one, one.unsupported)}"
+            )
             return _at(one, one.unsupported, Reason.SENTINEL, message, "supported")
         if (blank := ~np.isfinite(one.values)).any():
             reason = Reason.OUT_OF_RANGE if rule.expect == "between" else Reason.SENTINEL
@@ -152,7 +155,10 @@ def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
             rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, STALE_SECONDS)
             if (bad := rates > rule.max_rate).any():
                 limit, jump = number(rule.max_rate, one.unit), number(np.diff(one.values)[bad].max(), one.unit)
-                message = f"Expected {_name(one)} to grow by at most {limit} a second, but it jumps by {jump} between two samples"
+                message = (
+                    f"Expected {_name(one)} to grow by at most {limit} a second, "
+                    f"but it jumps by {jump} between two samples"
+                )
                 return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, message, "growth-rate")
     return None
 
@@ -162,8 +168,14 @@ def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | N
         if one.extreme_steps[0] < 0:
             falls, at = np.diff(one.values) < 0, int(np.diff(one.values).argmin())
             when = moment(int(one.times[at + 1] - one.times[0]))
-            message = f"Expected {_name(one)} never to decrease, but it fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
-            hint = "a GPU reset can cause this, and so can a link that goes down and changes the numbers of the other links"
+            message = (
+                f"Expected {_name(one)} never to decrease, "
+                f"but it fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
+            )
+            hint = (
+                "a GPU reset can cause this, "
+                "and so can a link that goes down and changes the numbers of the other links"
+            )
             return replace(_at(one, _both_ends(falls), Reason.DECREASING, message, "never-decreases"), hint=hint)
     return None
 
@@ -182,14 +194,20 @@ def _grows(rule: Expectation, series: Sequence[Series]) -> Finding | None:
         return None
     name = _name(first) if len(series) == 1 else title(first.metric)
     if growth:
-        message = f"Expected {name} to grow by at least {number(rule.min or 0, first.unit)}, but it grew by {number(growth, first.unit)}"
+        message = (
+            f"Expected {name} to grow by at least {number(rule.min or 0, first.unit)}, "
+            f"but it grew by {number(growth, first.unit)}"
+        )
     elif {one.values[0] for one in series} - {0} == {2**16 - 1}:
         message = f'Expected real readings of {name}, found 65,535, which means "not supported", in every sample'
         return failed(Reason.SENTINEL, message, "supported")
     else:
         links = f" on all {len(series)} links" if len(series) > 1 else ""
         level = number(sum(one.values[0] for one in series), first.unit) + (" in total" if links else "")
-        message = f"Expected {name} to grow, but it stayed flat{links}, at {level}, over {counted(len(first.values), 'sample')}"
+        message = (
+            f"Expected {name} to grow, but it stayed flat{links}, at {level}, "
+            f"over {counted(len(first.values), 'sample')}"
+        )
     link = first.link if len(series) == 1 else None
     return failed(Reason.FLAT, message, "grows", link=link, window=(int(first.times[0]), int(first.times[-1])))
 
@@ -198,7 +216,10 @@ def _reaches(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     best = max(series, key=lambda one: one.values.max())
     if (peak := best.values.max()) >= (rule.min or 0):
         return None
-    message = f"Expected {_name(best)} to reach {_reading(rule.min or 0, best.unit)}, but it peaks at {_reading(peak, best.unit)}"
+    message = (
+        f"Expected {_name(best)} to reach {_reading(rule.min or 0, best.unit)}, "
+        f"but it peaks at {_reading(peak, best.unit)}"
+    )
     return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message, "reaches")
 
 
@@ -207,7 +228,9 @@ def _rises(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     if np.ptp(best.values) >= (rule.min or 0):
         return None
     found = _span(best.values.min(), best.values.max(), best.unit)
-    message = f"Expected {_name(best)} to vary by at least {_reading(rule.min or 0, best.unit)}, but it stays within {found}"
+    message = (
+        f"Expected {_name(best)} to vary by at least {_reading(rule.min or 0, best.unit)}, but it stays within {found}"
+    )
     return _at(best, ~best.unsupported, Reason.FLAT, message, "rises")
 
 

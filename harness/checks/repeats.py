@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from harness.result import Reason, Result, Status, Verdict, failed, passed
 from harness.text import listed
 
-STEADY = "repeats-agree"
+REPEATS_AGREE = "repeats-agree"
 
 
-def with_steadiness(tries: Sequence[Result], title: str) -> Result:
+def with_flakiness_check(tries: Sequence[Result], title: str) -> Result:
     """Joins the results of repeated launches, and adds a finding that says whether the test is flaky.
 
     If no launch passed, the test is failing and not flaky, so no finding is added.
@@ -26,4 +26,6 @@ def with_steadiness(tries: Sequence[Result], title: str) -> Result:
         which = listed(f"{id} failed in {count}" for id, count in failures.most_common())
         message = f"The test is flaky: {passes} of {len(tries)} launches passed; {which or 'the others did not run'}"
         finding = failed(Reason.FLAKY, message, "same-verdict")
-    return replace(result, checks=(*result.checks, replace(finding, id=STEADY, rules=title, run=len(result.runs) - 1)))
+    return replace(
+        result, checks=(*result.checks, replace(finding, id=REPEATS_AGREE, rules=title, run=len(result.runs) - 1))
+    )

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from harness.checks import engine
 from harness.checks.check import RuleSet
+from harness.checks.data_status import Evidence, evidence_of, summaries
 from harness.checks.defects.crashes import aborted_format
 from harness.checks.policy import Policy
 from harness.checks.selection import narrowed
-from harness.checks.trust import Evidence, evidence_of, summaries
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import Preset
 from harness.profiler.recording import Recording
@@ -36,7 +36,7 @@ class _Reduced(Struct, frozen=True):
     """The results and summaries that are kept for a process after its recordings are freed."""
 
     outline: Outline
-    partials: list[engine.Partial]
+    partials: list[engine.ProcessResults]
     """One entry for each rule set that is applied to the run."""
     simulated: bool
     report_data: list[ReportData]
@@ -56,7 +56,7 @@ def check_run(
     if aborted := aborted_format(Facts(run, Preset(), policy.options, lacks)):
         run, lacks[aborted] = run.without(aborted), "the profiler aborted while it was writing the file"
     all_facts = [Facts(run, rules.preset, policy.options, lacks) for rules in rule_sets]
-    early = _early_answers(rule_sets, all_facts)
+    early = _reasons_not_to_check(rule_sets, all_facts)
     to_apply = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in to_apply)
     reduce = partial(_reduce, run, to_apply, bool(report_cache and columns))
@@ -76,7 +76,7 @@ def check_run(
     # A rule set that skips drops its warnings, but data that a known defect affected is still wrong.
     faults = [one for own in by_file for kept in own for found in kept.findings.values() for one in found if one.defect]
     measurements = measurements_of(run, outlines)
-    by_rule_set = ([own[place] for own in by_file] for place in range(len(to_apply)))
+    by_rule_set = ([own[index] for own in by_file] for index in range(len(to_apply)))
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
         if not found:
             found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
@@ -94,7 +94,7 @@ def check_run(
 
 def _check_other_files(
     run: Run, to_apply: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
-) -> list[list[engine.Partial]]:
+) -> list[list[engine.ProcessResults]]:
     """Checks the run's report files, such as timemory profiles.
 
     It also adds these files, and the files of other collectors, to `evidence` if no trace or database has that data.
@@ -105,12 +105,14 @@ def _check_other_files(
         if not run.processes:
             evidence.add(_evidence(to_apply, [report], by_file[-1]))
     for artifact in () if evidence.records["counters"] else run.other_files:
-        evidence.add(_evidence(to_apply, [artifact.read()], [engine.Partial() for _ in to_apply]))
+        evidence.add(_evidence(to_apply, [artifact.read()], [engine.ProcessResults() for _ in to_apply]))
     return by_file
 
 
 def _evidence(
-    to_apply: Sequence[tuple[RuleSet, Facts]], recordings: Iterable[Recording], partials: Sequence[engine.Partial]
+    to_apply: Sequence[tuple[RuleSet, Facts]],
+    recordings: Iterable[Recording],
+    partials: Sequence[engine.ProcessResults],
 ) -> Evidence:
     found = (pair for (rules, _), kept in zip(to_apply, partials, strict=True) for pair in engine.by_check(rules, kept))
     return evidence_of(
@@ -120,7 +122,11 @@ def _evidence(
 
 @np.errstate(all="ignore")  # a damaged file can hold any number
 def _reduce(
-    run: Run, to_apply: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...], threads: int
+    run: Run,
+    to_apply: Sequence[tuple[RuleSet, Facts]],
+    for_html_report: bool,
+    as_read: tuple[Recording, ...],
+    threads: int,
 ) -> _Reduced:
     recordings = with_zeros(tuple(_with_mode(one, run) for one in as_read), run.profiler_version)
     outline = outline_of(recordings, run.name_of(recordings[0]), alone=len(run.processes) == 1)
@@ -132,7 +138,7 @@ def _reduce(
         replace(outline, links=links),
         partials,
         simulated=any(SIMULATED in recording.writer for recording in recordings),
-        report_data=list(map(ReportData.of, as_read)) if for_a_page else [],
+        report_data=list(map(ReportData.of, as_read)) if for_html_report else [],
         kernel_times=kernel_times(recordings),
         evidence=_evidence(to_apply, recordings, partials),
         versions=stored_versions(run.record, recordings),
@@ -148,7 +154,7 @@ def _with_mode(recording: Recording, run: Run) -> Recording:
     return replace(recording, mode="legacy") if is_legacy and not recording.mode else recording
 
 
-def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:
+def _reasons_not_to_check(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:
     """Returns, for each rule set, the findings that replace its checks if the run was skipped or wrote no output.
 
     If the rule set that launched the workload has such findings, they apply to all the rule sets.

@@ -15,7 +15,7 @@ from harness.run.facts import Facts
 from harness.text import counted, seconds
 
 SHORT_PAUSE_POLLS = 5
-PLENTY_OF_SAMPLES = 30
+MIN_SAMPLES_TO_ONLY_WARN = 30
 
 
 class SamplingLimits(Expectation, frozen=True, kw_only=True):
@@ -88,7 +88,12 @@ def _with_distinct_times(series: Sequence[Series]) -> Iterator[Series]:
 
 
 def never_sampled(gpu: int, reason: Reason) -> Finding:
-    return failed(reason, "Expected samples of each GPU that was used, but this GPU has no sample of any metric", "used-gpu-sampled", gpu=gpu)
+    return failed(
+        reason,
+        "Expected samples of each GPU that was used, but this GPU has no sample of any metric",
+        "used-gpu-sampled",
+        gpu=gpu,
+    )
 
 
 def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:
@@ -138,7 +143,10 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected, wha
         return failed(Reason.GAP, message, "few-pauses", window=(first, last))
     if expected.frequency and _rate(series) < limits.min_rate_share * min(expected.frequency, 100):
         # If the run does not record its frequency, it may simply have used a different one from the rule set's.
-        report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned
-        message = f"Expected samples at about {expected.frequency:g} Hz, but {what} ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
+        report = failed if expected.frequency_is_known or len(times) < MIN_SAMPLES_TO_ONLY_WARN else warned
+        message = (
+            f"Expected samples at about {expected.frequency:g} Hz, "
+            f"but {what} ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
+        )
         return report(Reason.GAP, message, "sampling-rate", window=(first, last))
     return None

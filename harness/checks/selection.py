@@ -61,8 +61,8 @@ def _is_always_reported(finding: Finding) -> bool:
     """
     if finding.status == Status.SKIP:
         return finding.id == "launch"
-    is_demanded = finding.id.rpartition(":")[2] in guards() or finding.id.partition("-")[0] == "site"
-    return finding.status == Status.FAIL and is_demanded
+    is_mandatory = finding.id.rpartition(":")[2] in guards() or finding.id.partition("-")[0] == "site"
+    return finding.status == Status.FAIL and is_mandatory
 
 
 def _is_for_another_launch(check: Check, rules: RuleSet) -> bool:

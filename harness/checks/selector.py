@@ -95,7 +95,7 @@ def _candidates(selector: Selector, recording: Recording) -> Mask:
     return keep
 
 
-def undecided(selector: Selector, recording: Recording) -> Findings:
+def missing_selector_fields(selector: Selector, recording: Recording) -> Findings:
     """Yields a failure if the selector filters by GPU or parent, but the file does not record that for some spans.
 
     Silently leaving out those spans could give a false pass.
@@ -107,13 +107,21 @@ def undecided(selector: Selector, recording: Recording) -> Findings:
     hint = 'if another file of the run records the GPUs, select that file with "format"'
     if selector.gpu is not None:
         if keep.any() and not work.any():
-            message = 'The rule selects by "gpu", but only kernels and copies have a GPU, and the matching spans are neither'
+            message = (
+                'The rule selects by "gpu", but only kernels and copies have a GPU, and the matching spans are neither'
+            )
             yield failed(Reason.MISSING, message, "span-has-gpu")
         elif unplaced := np.count_nonzero(recording.spans[work].gpu == UNKNOWN):
-            message = f'The rule selects by "gpu", but the file names no GPU for {unplaced:,} of the {work.sum():,} matching kernels or copies'
+            message = (
+                f'The rule selects by "gpu", '
+                f"but the file names no GPU for {unplaced:,} of the {work.sum():,} matching kernels or copies"
+            )
             yield failed(Reason.MISSING, message, "span-has-gpu", hint=hint)
     if selector.parent and (orphans := np.count_nonzero(work & children_of(selector.parent, recording)[1])):
-        message = f'The rule selects by "parent", but the file has no call, and so no parent, for {orphans:,} of the {work.sum():,} matching kernels or copies'
+        message = (
+            f'The rule selects by "parent", but the file has no call, and so no parent, '
+            f"for {orphans:,} of the {work.sum():,} matching kernels or copies"
+        )
         yield failed(Reason.MISSING, message, "span-has-parent", hint="trace the HIP API too, or narrow the selector")
 
 
@@ -143,7 +151,9 @@ def misspelt_name(selector: Selector, names: Collection[str]) -> Findings:
         typos.append((selector.contains, meant_part(selector.contains, names)))
     for written, meant in typos:
         if meant:
-            yield _typo_failure(written, meant, 'if the spelling is right, or if you need a wildcard, use "pattern" instead')
+            yield _typo_failure(
+                written, meant, 'if the spelling is right, or if you need a wildcard, use "pattern" instead'
+            )
 
 
 def misspellings(selector: Selector, recording: Recording) -> Findings:
@@ -209,13 +219,13 @@ def nearest(selector: Selector, recording: Recording) -> str | None:
     wanted = selector.name or selector.contains or selector.pattern
     known = [*names, *(plain for name, plain in plain_names(selector, recording).items() if name in names)]
     if not wanted or wanted in known or not names:
-        return _nearest_place(selector, recording)
+        return _parent_or_gpu_hint(selector, recording)
     # A kernel's full name includes its parameters, so a misspelt part is compared with the plain name too.
     close = did_you_mean(wanted, [*known, *(map(plain_kernel_name, names) if not selector.name else ())])
     return close or f"the file's {nouns} include {listed(names)}"
 
 
-def _nearest_place(selector: Selector, recording: Recording) -> str | None:
+def _parent_or_gpu_hint(selector: Selector, recording: Recording) -> str | None:
     if selector.parent and selector.parent not in (names := recording.spans.count_by("name")):
         return did_you_mean(selector.parent, names) or f'no span is named "{selector.parent}"'
     if selector.gpu is not None:

@@ -22,9 +22,9 @@ _OWN_IDS = {
     *("site-floors", "site-nodes"),
     *(f"site-{capability}" for capability in CAPABILITIES),
 }
-DEMANDABLE = ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters")
+BASIC_CAPABILITIES = ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters")
 """The capabilities that a generated draft of a site profile lists, if the machine has them."""
-_OF_THE_PROFILER = {"perfetto", "rocpd", "sdma_usage", "hardware_counters", "python", "papi"}
+_PROFILER_CAPABILITIES = {"perfetto", "rocpd", "sdma_usage", "hardware_counters", "python", "papi"}
 
 
 class KnownFailure(Struct, frozen=True):
@@ -36,7 +36,7 @@ class KnownFailure(Struct, frozen=True):
     invariant: str | None = None
 
 
-class Floor(Struct, frozen=True):
+class Minimum(Struct, frozen=True):
     measure: str
     min: float
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Site(Struct, frozen=True):
     rocm: str | None = None
     capabilities: tuple[str, ...] = ()
     known_failures: tuple[KnownFailure, ...] = ()
-    floors: tuple[Floor, ...] = ()
+    floors: tuple[Minimum, ...] = ()
     nodes: tuple[str, ...] = ()
 
 
@@ -71,13 +71,13 @@ def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> lis
             )
             message = f'{site.name} lists a known failure of "{entry.check}", but no check has that id'
             warnings.append(Finding("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
-    for rules in dict.fromkeys(floor.rules.partition(":")[0] for floor in site.floors if floor.rules):
+    for rules in dict.fromkeys(minimum.rules.partition(":")[0] for minimum in site.floors if minimum.rules):
         if not any(_fits(name, rules) for name in check_ids):
-            warnings += _floor_for_no_rule_set(site, rules, check_ids)
+            warnings += _minimum_for_unknown_rule_set(site, rules, check_ids)
     return warnings
 
 
-def _floor_for_no_rule_set(site: Site, rules: str, known: Collection[str]) -> Findings:
+def _minimum_for_unknown_rule_set(site: Site, rules: str, known: Collection[str]) -> Findings:
     """Reports a minimum in the site profile that names an unknown rule set.
 
     This fails only if the name looks misspelt, because the rule set may exist and just not be loaded.
@@ -85,7 +85,10 @@ def _floor_for_no_rule_set(site: Site, rules: str, known: Collection[str]) -> Fi
     message = f'{site.name} has a minimum for the rule set "{rules}", but no rule set has that name'
     shortened = (name for name in known if name.lower().startswith(rules.lower()) and did_you_mean(rules, [name]))
     if meant := near_miss(rules, known) or next(shortened, None):
-        hint = f'did you mean "{meant}"? If the name is right, put one of its letters in square brackets to turn off this check'
+        hint = (
+            f'did you mean "{meant}"? If the name is right, '
+            f"put one of its letters in square brackets to turn off this check"
+        )
         yield Finding("site-floors", Status.FAIL, message, Reason.MISSING, hint=hint)
     elif "[" not in rules and (guess := did_you_mean(rules, known)):
         yield Finding("site-floors", Status.WARN, message, Reason.MISSING, hint=guess)
@@ -108,7 +111,7 @@ def apply_site(
     if verdict_of(checks) is Verdict.SKIP:  # a valid machine must not turn a skipped run into a pass
         own = [finding for finding in own if finding.status is not Status.PASS]
     else:
-        floors = _floor_findings(site, rules, rule_set, measurements, record.lacks.get(BANDWIDTH) if record else None)
+        floors = _minimum_findings(site, rules, rule_set, measurements, record.lacks.get(BANDWIDTH) if record else None)
         own += (replace(finding, rules=rules) for finding in floors)
     findings = [*(_fail_unexpected_skip(site, record, check) for check in checks), *own]
     known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else host)]
@@ -124,23 +127,27 @@ def with_known_failures(site: Site, finding: Finding, host: str | None, rule_set
     )
 
 
-def _floor_findings(
+def _minimum_findings(
     site: Site, title: str, rule_set: RuleSet | None, measurements: Sequence[Measured], untimed: str | None
 ) -> Findings:
     peak = list(filter(is_peak, measurements))
     skips = []
-    for floor in site.floors:
-        included = _included_as(rule_set, floor.rules) if floor.rules else []
+    for minimum in site.floors:
+        included = _included_as(rule_set, minimum.rules) if minimum.rules else []
         # A rule set with no program, such as `integrity`, cannot require measurements of the sets that include it.
         has_other_program = rule_set and rule_set.preset.has_program and not any(one.has_program for one in included)
-        is_required = bool(floor.rules and (_is_of(title, floor.rules) or (included and not has_other_program)))
-        if floor.rules is None or is_required or included:
+        is_required = bool(minimum.rules and (_is_of(title, minimum.rules) or (included and not has_other_program)))
+        if minimum.rules is None or is_required or included:
             check = MeasureCheck(
-                id="site-floors", measure=(floor.measure,), labels=floor.labels, min=floor.min, optional=not is_required
+                id="site-floors",
+                measure=(minimum.measure,),
+                labels=minimum.labels,
+                min=minimum.min,
+                optional=not is_required,
             )
             found = list(check.judge(peak, (), untimed))
-            if not found and any(one.name == floor.measure for one in measurements):
-                cause = check.why_unjudged(measurements)
+            if not found and any(one.name == minimum.measure for one in measurements):
+                cause = check.why_not_applied(measurements)
                 found = [skipped(Reason.MISSING, f"A minimum in {site.name} was not applied. {cause}")]
             for finding in found:
                 if finding.status is Status.SKIP:
@@ -157,10 +164,10 @@ def has_minimums_for(site: Site, rule_set: RuleSet) -> bool:
     A minimum that names no rule set may apply to any rule set that needs GPUs or launches a user's own program.
     """
     return any(
-        _is_of(rule_set.title, floor.rules) or _included_as(rule_set, floor.rules)
-        if floor.rules
+        _is_of(rule_set.title, minimum.rules) or _included_as(rule_set, minimum.rules)
+        if minimum.rules
         else rule_set.preset.gpus_needed or not rule_set.preset.workload
-        for floor in site.floors
+        for minimum in site.floors
     )
 
 
@@ -182,7 +189,7 @@ def check_machine(site: Site, record: RunRecord, skips: Sequence[Finding]) -> li
     """
     unmet = [finding for finding in _machine_findings(site, record) if finding.status is Status.FAIL]
     for skip in skips:
-        if expected := _contradicted(site, record, skip):
+        if expected := _unmet_requirement(site, record, skip):
             unmet = [finding for finding in unmet if (finding.id, finding.reason) != (skip.id, Reason.MISSING)]
             unmet.insert(0, _unmet(site, skip.id, skip.reason or Reason.MISSING, expected, skip.text))
     findings = unmet or _machine_findings(site, record)
@@ -239,19 +246,19 @@ def _software_findings(site: Site, record: RunRecord) -> Findings:
 
 
 def _fail_unexpected_skip(site: Site, record: RunRecord | None, check: Finding) -> Finding:
-    if check.status is Status.SKIP and (expected := _contradicted(site, record, check)):
+    if check.status is Status.SKIP and (expected := _unmet_requirement(site, record, check)):
         text = f"The check was skipped, but {site.name} expects {expected}: {check.text}"
         return replace(check, status=Status.FAIL, text=text)
     return check
 
 
-def _contradicted(site: Site, record: RunRecord | None, skip: Finding) -> str | None:
+def _unmet_requirement(site: Site, record: RunRecord | None, skip: Finding) -> str | None:
     usable = len(_usable_cards(record)) if record else 0
     if skip.reason in (Reason.NO_GPU, Reason.NO_TRANSFERS) and record and usable < _cards_expected(site):
         return f"{_cards_expected(site)} usable GPUs"
     if skip.reason is Reason.NO_TRANSFERS and _cards_expected(site) > 1:
         return "GPUs that reach one another"
-    if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) & _OF_THE_PROFILER):
+    if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) & _PROFILER_CAPABILITIES):
         return "the profiler"
     return skip.capability if skip.capability in site.capabilities else None
 

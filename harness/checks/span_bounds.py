@@ -41,13 +41,20 @@ def expected_and_found(bounds: Bounds, nanoseconds: float) -> tuple[str, str]:
     return f"at least {low}" if low else f"at most {high}", found
 
 
-def broken(spans: Spans, origin: int) -> Findings:
+def invalid_spans(spans: Spans, origin: int) -> Findings:
     if len(open_ := spans[spans.unclosed]):
-        yield failed(Reason.UNCLOSED_SLICE, f"Expected each span to end, but {quoted(open_, 0, origin)} begins and never ends", "span-closed")
+        yield failed(
+            Reason.UNCLOSED_SLICE,
+            f"Expected each span to end, but {quoted(open_, 0, origin)} begins and never ends",
+            "span-closed",
+        )
     if len(backwards := spans[(spans.duration < 0) & ~spans.unclosed]):
         worst = int(backwards.duration.argmin())
         early = duration(-float(backwards.duration[worst]))
-        message = f"Expected each span to end after it starts, but {quoted(backwards, worst, origin)} ends before it starts, by {early}"
+        message = (
+            f"Expected each span to end after it starts, "
+            f"but {quoted(backwards, worst, origin)} ends before it starts, by {early}"
+        )
         yield failed(Reason.NEGATIVE_DURATION, message, "span-forwards")
 
 
@@ -56,7 +63,10 @@ def wrong_durations(spans: Spans, bounds: Bounds, origin: int) -> Findings:
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         expected, found = expected_and_found(bounds, int(spans.duration[worst]))
-        message = f"Expected each span to last {expected}, but {quoted(spans, worst, origin)} lasts {found}. {count:,} of {len(spans):,} are out of range"
+        message = (
+            f"Expected each span to last {expected}, but {quoted(spans, worst, origin)} lasts {found}. "
+            f"{count:,} of {len(spans):,} are out of range"
+        )
         yield failed(Reason.OUT_OF_RANGE, message, "span-duration")
 
 
@@ -86,18 +96,29 @@ def wrong_mean(count: float, nanoseconds: float, bounds: Bounds, what: str) -> F
         yield failed(Reason.MISSING, f"Expected spans to compute the mean from, found {what}", "span-statistic")
     elif (mean := nanoseconds / count) not in bounds:
         expected, found = expected_and_found(bounds, mean)
-        yield failed(Reason.OUT_OF_RANGE, f"Expected the mean of {what} to be {expected}, found {found}", "span-statistic")
+        yield failed(
+            Reason.OUT_OF_RANGE, f"Expected the mean of {what} to be {expected}, found {found}", "span-statistic"
+        )
 
 
 def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:
     sizes = spans.bytes
     if len(unsized := spans[sizes == UNKNOWN]):
         example = quoted(unsized, 0, origin)
-        message = f"Expected each span to have a size, but the file holds no size for {len(unsized):,} of {counted(len(spans), 'span')}, such as {example}"
-        hint = '"bytes" applies only to copies whose sizes are recorded; to check the size that a call requests, use "arguments"'
+        message = (
+            f"Expected each span to have a size, "
+            f"but the file holds no size for {len(unsized):,} of {counted(len(spans), 'span')}, such as {example}"
+        )
+        hint = (
+            '"bytes" applies only to copies whose sizes are recorded; to check the size that a call requests, '
+            'use "arguments"'
+        )
         yield failed(Reason.MISSING, message, "span-sized", hint=hint)
     off = np.where(sizes == UNKNOWN, 0, bounds.excess(sizes))
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
-        message = f"Expected each copy to move {bounds} bytes, but {quoted(spans, worst, origin)} moves {number(int(sizes[worst]), 'bytes')}. {count:,} of {len(spans):,} are out of range"
+        message = (
+            f"Expected each copy to move {bounds} bytes, but {quoted(spans, worst, origin)} moves "
+            f"{number(int(sizes[worst]), 'bytes')}. {count:,} of {len(spans):,} are out of range"
+        )
         yield failed(Reason.OUT_OF_RANGE, message, "span-size")

@@ -100,7 +100,10 @@ def _wrong_timer(timers: Sequence[Timer], rates: Mapping[str, float]) -> Finding
         # The log rounds to one decimal.
         if timer.clock in rates and abs(timer.hertz - rates[timer.clock]) > 0.06 + 0.01 * timer.hertz:
             expected = _setting({timer.clock: rates[timer.clock]})
-            message = f"Expected call stacks at {expected}, but the log says that thread {timer.thread} was sampled at {timer.hertz:g} Hz"
+            message = (
+                f"Expected call stacks at {expected}, "
+                f"but the log says that thread {timer.thread} was sampled at {timer.hertz:g} Hz"
+            )
             return failed(Reason.MISMATCH, message, "timer-as-set")
     return None
 
@@ -109,12 +112,18 @@ def _too_many(threads: Sequence[Ints], rates: Mapping[str, float], spent: CpuTim
     for times in threads:
         seconds = int(times[-1] - times[0]) / 1e9
         if len(times) > MIN_INTERVALS and len(times) - 2 * len(rates) > MAX_SHARE * seconds * sum(rates.values()):
-            message = f"Expected call stacks at no more than {_setting(rates)}, found {len(times):,} on one thread at {(len(times) - 1) / seconds:.0f} Hz"
+            message = (
+                f"Expected call stacks at no more than {_setting(rates)}, "
+                f"found {len(times):,} on one thread at {(len(times) - 1) / seconds:.0f} Hz"
+            )
             return failed(Reason.OUT_OF_RANGE, message, "stacks-not-faster", window=(int(times[0]), int(times[-1])))
     if REAL_TIME not in rates and spent.is_complete:
         count, seconds = sum(map(len, threads)), sum(own for _, own in spent.seconds)
         if count > MIN_INTERVALS and count - len(threads) > MAX_SHARE * seconds * rates[CPU_TIME]:
-            message = f"Expected call stacks at no more than {_setting(rates)}, found {count:,} in {duration(seconds * 1e9)} of CPU time"
+            message = (
+                f"Expected call stacks at no more than {_setting(rates)}, "
+                f"found {count:,} in {duration(seconds * 1e9)} of CPU time"
+            )
             return failed(Reason.OUT_OF_RANGE, message, "stacks-not-faster")
     return None
 
@@ -144,7 +153,7 @@ def _too_few_in_cpu_time(
     tick = tick_hertz(threads)
     seconds = sum(max(own - delay - THREAD_SET_UP_SECONDS * bool(thread), 0) for thread, own in spent.seconds)
     if seconds * min(hertz, tick) >= MIN_EXPECTED_STACKS:
-        certain = seconds - _held_up_seconds(stacks, threads) if threads else 0
+        certain = seconds - _delayed_seconds(stacks, threads) if threads else 0
         if finding := against_cpu_time(sum(map(len, threads)), seconds, hertz, tick, certain=certain):
             return finding
     if spent.is_complete:
@@ -157,7 +166,7 @@ def _too_few_in_cpu_time(
     return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
 
 
-def _held_up_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
+def _delayed_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
     """Returns the seconds in which timer signals may have been delayed.
 
     A signal stays pending while it is blocked or during a system call, and all pending signals become one sample.

@@ -31,7 +31,7 @@ def before_the_process(spans: Spans, facts: Facts) -> Mask:
     return early
 
 
-def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int] | None, bool]:
+def process_lifetime(recording: Recording, facts: Facts) -> tuple[tuple[int, int] | None, bool]:
     """Returns the interval in which the process may have run, and whether the log gives the process's lifetime.
 
     The interval is the region that is named after the program, widened as far as the logged lifetime allows.
@@ -53,7 +53,7 @@ def _lifetime(facts: Facts) -> int | None:
     return int(_SECOND * max(lifetimes)) if lifetimes else None
 
 
-def clocks_apart(recording: Recording, facts: Facts) -> Findings:
+def clock_mismatch(recording: Recording, facts: Facts) -> Findings:
     """Yields a failure if the samples seem to use a different clock from the events.
 
     The sign is that most samples lie outside the program's region, or that all lie before or after its HIP calls.
@@ -66,7 +66,10 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
         for times in (times for times in polls if times[0] < run[0] - _SECOND or times[-1] > run[1] + _SECOND):
             if (strays := np.count_nonzero((times < run[0] - _SECOND) | (times > run[1] + _SECOND))) > len(times) / 2:
                 where = outside(int(times[len(times) // 2]), run)
-                message = f"Expected the samples to lie within the program's region, but {strays:,} of {len(times):,} samples lie outside it. The middle sample is {where} the region"
+                message = (
+                    f"Expected the samples to lie within the program's region, but {strays:,} of {len(times):,} "
+                    f"samples lie outside it. The middle sample is {where} the region"
+                )
                 yield failed(Reason.OUT_OF_RANGE, message, "samples-within-program")
                 return
     elif polls and len(calls):
@@ -118,21 +121,24 @@ def far_outside(recording: Recording) -> Findings:
     if len(spans) and int(spans.start[-1]) + int(spans.duration.max()) > run[1] + margin:
         events.append(("span ends", (spans.start + spans.duration)[~spans.unclosed]))
     for what, times in events:
-        if failure := _stray(what, times, run, margin, "the run"):
+        if failure := _outlier_message(what, times, run, margin, "the run"):
             yield failed(Reason.OUT_OF_RANGE, failure, "near-the-run")
             return
     on_device = np.concatenate([recording.kernels.start, recording.copies.start])
     if len(on_device) and len(calls := recording.hip_calls):
         issued = int(calls.start[0]), int((calls.start + calls.duration).max())
         margin = max(issued[1] - issued[0], 10 * _SECOND)
-        if failure := _stray("kernels and copies", on_device, issued, margin, "the HIP calls"):
+        if failure := _outlier_message("kernels and copies", on_device, issued, margin, "the HIP calls"):
             yield failed(Reason.OUT_OF_RANGE, failure, "near-the-calls")
 
 
-def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str) -> str | None:
+def _outlier_message(what: str, times: Ints, run: tuple[int, int], margin: int, name: str) -> str | None:
     if not len(times) or run[0] - margin <= int(times.min()) <= int(times.max()) <= run[1] + margin:
         return None
     strays = times[(times < float(run[0] - margin)) | (times > float(run[1] + margin))]
     time = int(strays[0]) if len(strays) else int(times.max())
     where = outside(time, run)
-    return f"Expected all times to be near {name}, but {len(strays):,} of {len(times):,} {what} lie far outside {name}. The first is {where}"
+    return (
+        f"Expected all times to be near {name}, but {len(strays):,} of {len(times):,} {what} lie far outside {name}. "
+        f"The first is {where}"
+    )

@@ -75,9 +75,9 @@ class _Traffic:
         if failure := _wrong(self.limits, title(self.metric), self.growth, ledger_kb, self.driver):
             if not self.links:
                 return replace(failure, reason=Reason.MISSING, invariant="metric-recorded")
-            driver_note = drivers_word(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
-            return replace(failure, text=failure.text + driver_note)
-        return self._wrong_link() or self._too_few_links() or self._one_way_link() or self._doubt()
+            note = driver_note(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
+            return replace(failure, text=failure.text + note)
+        return self._wrong_link() or self._too_few_links() or self._one_way_link() or self._inconclusive_difference()
 
     def _wrong_link(self) -> Finding | None:
         """Compares each link with the driver's totals for it.
@@ -92,7 +92,10 @@ class _Traffic:
                 slots = [link for link in links if before <= link.readings[0] <= after]
                 low, high = before * (1 - slack) - NOISE_KB, after * (1 + slack) + NOISE_KB
                 if not any(low <= link.readings[0] <= high for link in links):
-                    message = f"Expected a link whose {title(self.metric)} starts near {number(before, 'KB')}, which is the driver's total for the link to GPU {peer}, found none"
+                    message = (
+                        f"Expected a link whose {title(self.metric)} starts near {number(before, 'KB')}, "
+                        f"which is the driver's total for the link to GPU {peer}, found none"
+                    )
                     return failed(Reason.MISMATCH, message, "starts-at-driver", peer=peer)
                 if len(slots) == 1 and before:
                     what = f"{title(self.metric)} on link {slots[0].link} (to GPU {peer})"
@@ -119,7 +122,10 @@ class _Traffic:
         suspects = [link.link for link in still if link.link in moving_either_way]
         suspects = suspects or [link.link for link in still if link in wired]
         peers = counted(len(used), "peer")
-        message = f"Expected {title(self.metric)} to grow on a link to each of the {peers} in the ledger, but it grew on {counted(moving, 'link')}"
+        message = (
+            f"Expected {title(self.metric)} to grow on a link to each of the {peers} in the ledger, "
+            f"but it grew on {counted(moving, 'link')}"
+        )
         if len(suspects) == 1:
             return failed(Reason.FLAT, f"{message}: link {suspects[0]} stayed flat", "link-per-peer", link=suspects[0])
         if suspects:
@@ -135,25 +141,36 @@ class _Traffic:
         for link in self.links:
             opposite = sum(one.growth for one in self.recording.metric(other, self.gpu) if one.link == link.link)
             if not link.growth and opposite > 4 * NOISE_KB and any(one.growth for one in self.links):
-                message = f"Expected traffic in both directions, but {title(self.metric)} stayed flat on link {link.link}, while {title(other)} grew by {number(opposite, 'KB')}"
+                message = (
+                    f"Expected traffic in both directions, but {title(self.metric)} stayed flat on link {link.link}, "
+                    f"while {title(other)} grew by {number(opposite, 'KB')}"
+                )
                 if self.peers and len(self.used) == len(self.peers):
                     message += ". The ledger has traffic in both directions"
                     return failed(Reason.FLAT, message, "both-ways", link=link.link)
-                return warned(Reason.FLAT, f"{message}. The program may have sent data one way only", "both-ways", link=link.link)
+                return warned(
+                    Reason.FLAT, f"{message}. The program may have sent data one way only", "both-ways", link=link.link
+                )
         return None
 
-    def _doubt(self) -> Finding | None:
+    def _inconclusive_difference(self) -> Finding | None:
         """Returns a warning for a difference that either a wrong count or another job on the same links could cause."""
         limits, facts, driver = self.limits, self.facts, self.driver
         name, growth = title(self.metric), number(self.growth, "KB")
         if driver is not None:
             if self.growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
-                message = f"Expected {name} to grow by about the {number(driver, 'KB')} that the driver counted, but it grew by {growth}. Another job may have used the links"
+                message = (
+                    f"Expected {name} to grow by about the {number(driver, 'KB')} that the driver counted, "
+                    f"but it grew by {growth}. Another job may have used the links"
+                )
                 return warned(Reason.MISMATCH, message, "reaches-driver")
         elif (peers := peer_traffic(facts, self.gpu, facts.host_ledgers)) is not None:
             most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
             if self.growth > most * limits.ledger_factor + NOISE_KB:
-                message = f"Expected {name} to grow by about the {number(most, 'KB')} in the ledger, but it grew by {growth}. Another job may be using the links"
+                message = (
+                    f"Expected {name} to grow by about the {number(most, 'KB')} in the ledger, "
+                    f"but it grew by {growth}. Another job may be using the links"
+                )
                 return warned(Reason.MISMATCH, message, "within-ledger")
         return None
 
@@ -165,19 +182,25 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, ledger_kb: int, driv
     """
     found, in_ledger = number(growth, "KB"), number(ledger_kb, "KB")
     if driver is not None and growth > driver * (1 + limits.driver_slack) + NOISE_KB:
-        message = f"Expected {what} to grow by at most the {number(driver, 'KB')} that the driver counted around the whole run, but it grew by {found}"
+        message = (
+            f"Expected {what} to grow by at most the {number(driver, 'KB')} that the driver counted around the whole "
+            f"run, but it grew by {found}"
+        )
         return failed(Reason.MISMATCH, message, "within-driver")
     reason = Reason.FLAT if growth <= NOISE_KB else Reason.MISMATCH
     if max(growth, 0) < ledger_kb // limits.ledger_factor:
         message = f"Expected {what} to grow by about the {in_ledger} in the ledger, but it grew by {found}"
         return failed(reason, message, "reaches-ledger")
     if driver is not None and growth < limits.min_share_of_both * min(ledger_kb, driver) - NOISE_KB:
-        message = f"Expected {what} to grow by about the {in_ledger} in the ledger or the {number(driver, 'KB')} that the driver counted, but it grew by {found}"
+        message = (
+            f"Expected {what} to grow by about the {in_ledger} in the ledger or the {number(driver, 'KB')} that the "
+            f"driver counted, but it grew by {found}"
+        )
         return failed(reason, message, "reaches-both")
     return None
 
 
-def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
+def driver_note(run: Run, metric: str, gpu: int | None) -> str:
     """Returns a sentence to append to a flat XGMI counter's message, which says whether the driver counted traffic."""
     if (kilobytes := driver_growth(run, metric, gpu)) is None:
         return ""

@@ -30,7 +30,7 @@ class Violation(Struct, frozen=True, eq=False):
     """Returns a sentence about the example row for the message, such as "The first has 0 bytes"."""
     severity: NDArray[Any] | None = None
     """How badly each row breaks the condition. If given, the message shows the worst row instead of the first."""
-    doubt: str | None = None
+    caveat: str | None = None
     """Explains why a healthy run could look the same. If set, the violation is a warning, with this as its hint."""
     invariant: str = ""
     reason: Reason = Reason.MISMATCH
@@ -89,10 +89,10 @@ def to_finding(violation: Violation) -> Finding:
     gpu = int(spans[row : row + 1].gpu[0])
     return Finding(
         "",
-        Status.WARN if violation.doubt else Status.FAIL,
+        Status.WARN if violation.caveat else Status.FAIL,
         f"{violation.expectation}, found {found}. {example}",
         violation.reason,
-        hint=violation.doubt,
+        hint=violation.caveat,
         gpu=None if gpu == UNKNOWN else gpu,
         subject=violation.invariant,
         timeline=bars,

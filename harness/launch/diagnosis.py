@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from harness.checks.check import RuleSet
-from harness.checks.site import DEMANDABLE
+from harness.checks.site import BASIC_CAPABILITIES
 from harness.errors import UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
@@ -131,7 +131,7 @@ def draft_site_profile(found: Document) -> Document:
     gpus = [gpu for gpu in found["gpus"] if gpu["accessible"]]
     archs = {gpu["arch"] for gpu in gpus}
     tools = found.get("tools", {})
-    capabilities = DEMANDABLE if tools else ("xgmi",)
+    capabilities = BASIC_CAPABILITIES if tools else ("xgmi",)
     profile = {
         "format": 1,
         "gpus": len({gpu["card"] for gpu in gpus}),

@@ -156,9 +156,13 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @stored_column
     def _is_direct_peer_copy(self) -> Mask:
         """Returns a mask of the peer copies that went directly between GPUs, and not through the host."""
-        to_gpu, to_host = (self.labelled_direction == way for way in (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST))
-        is_staged = (self.total_by_call(to_gpu) > 0) & (self.total_by_call(to_host) > 0)
+        is_staged = self.copies_to_and_from_host(self.labelled_direction)
         return self.of_call(self.calls.named(hip.copies_to_a_peer) & ~is_staged, False)
+
+    def copies_to_and_from_host(self, directions: Narrow) -> Mask:
+        """Marks the calls that have both a copy to the host and a copy from the host, as a staged copy does."""
+        to_host, from_host = (self.total_by_call(directions == way) for way in (hip.DEVICE_TO_HOST, hip.HOST_TO_DEVICE))
+        return (to_host > 0) & (from_host > 0)
 
     def _gpus_of_copies(self, source: Ints, destination: Ints) -> Ints:
         """Infers which agents are GPUs from the directions of the copies. This is for files that do not list agents."""

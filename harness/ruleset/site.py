@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.checks.site import Floor, Site
+from harness.checks.site import Minimum, Site
 from harness.profiler.tool import modes
 from harness.ruleset.names import as_path, built_in
 from harness.ruleset.source import Source
@@ -38,7 +38,7 @@ def load_site(path: Path) -> Site:
     return replace(site, floors=tuple(_by_name(minimum, path.parent) for minimum in site.floors))
 
 
-def _by_name(minimum: Floor, beside: Path) -> Floor:
+def _by_name(minimum: Minimum, beside: Path) -> Minimum:
     """If a minimum refers to its rule set by a path, returns the minimum with the rule set's name in its place."""
     rules, colon, mode = (minimum.rules or "").partition(":")
     path, variant = re.fullmatch(r"(.*?)(?:@([\w-]+))?", rules, re.DOTALL).groups()  # type: ignore[union-attr]

@@ -7,7 +7,7 @@ from nodes import PCI, all_links, judged, link, node, of_gpu, site
 from support import TRACES, edit_json, findings, rule_file, run, said
 
 import harness
-from harness.checks.site import Floor, Site, unknown_entries
+from harness.checks.site import Minimum, Site, unknown_entries
 
 BUILT_IN = TRACES.parent / "rules/transferbench/rules.json"
 TOO_SLOW = {"measure": "link_bandwidth", "min": 49}
@@ -59,7 +59,7 @@ def test_a_floor_may_name_a_rule_file(tmp_path, links, named, holds):
     ],
 )
 def test_a_floor_for_a_near_miss_of_a_rule_set_fails(named, statuses):
-    profile = Site("site.json", floors=(Floor("link_bandwidth", 40, rules=named),))
+    profile = Site("site.json", floors=(Minimum("link_bandwidth", 40, rules=named),))
     assert [one.status for one in unknown_entries(profile, {"transferbench": (), "cpu/mpi": ()})] == statuses
 
 

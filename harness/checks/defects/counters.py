@@ -1,6 +1,6 @@
 """Recognises the known defects that lose or corrupt hardware counters and sampled metrics."""
 
-from harness.checks.contrasts import Contrast
+from harness.checks.counter_values import CounterRule
 from harness.checks.defects.case import Case
 from harness.profiler import families
 from harness.profiler.metrics import XGMI_TOTALS
@@ -9,7 +9,7 @@ from harness.profiler.settings import words
 
 def _gpus_with_counters(case: Case, format: str) -> set[int | None]:
     recording = case.facts.recording(format)
-    assert recording and isinstance(case.check, Contrast)
+    assert recording and isinstance(case.check, CounterRule)
     names = {name.upper() for counter in case.check.counters for name in families.spellings(counter)}
     return {one.gpu for one in recording.series if one.metric.upper() in names}
 

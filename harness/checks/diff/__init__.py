@@ -101,7 +101,7 @@ def _unpaired(table: Table, paired: Narrow, other: Table, other_source: Source) 
         table.spans,
         table.domain.noun,
         absent,
-        doubt="the profiler may not store this category in both files" if is_unknown_domain else None,
+        caveat="the profiler may not store this category in both files" if is_unknown_domain else None,
         invariant=f"{table.domain.name}-in-{other.source.lower().replace(' ', '-')}",
         reason=Reason.MISMATCH,
         expectation=f"Expected each {table.domain.noun} in the {table.source} to be in the {other.source} too",

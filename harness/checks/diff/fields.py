@@ -39,10 +39,14 @@ def difference(
         first.spans,
         first.domain.noun,
         wrong,
-        detail=lambda row: f"{example} has {values[0](row)} in the {first.source} and {values[1](row)} in the {second.source}",
+        detail=lambda row: (
+            f"{example} has {values[0](row)} in the {first.source} and {values[1](row)} in the {second.source}"
+        ),
         severity=severity,
         invariant=f"{first.domain.name}-{title.lower().replace(' ', '-')}-equal",
-        expectation=f"Expected each {first.domain.noun} to have the same {title} in the {first.source} and the {second.source}",
+        expectation=(
+            f"Expected each {first.domain.noun} to have the same {title} in the {first.source} and the {second.source}"
+        ),
         tables=(first, second),
     )
 
@@ -78,8 +82,7 @@ def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
 
 
 def _column(table: Table, field: Field, other: Table) -> NDArray[Any] | None:
-    """Returns a field's values in a form that can be compared with the other table's, or None if the field is absent.
-    """
+    """Returns a field's values in a form that is comparable with the other table's, or None if the field is absent."""
     values = table.column(field.name)
     if field.presence != "always" and field.name not in table.conventions.promises and (values == UNKNOWN).all():
         return None

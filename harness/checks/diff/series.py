@@ -21,13 +21,26 @@ def diff_series(first: Source, second: Source) -> Findings:
     for key, series in {**own, **others}.items():
         if key in own and key in others:
             if difference := differing_samples(own[key], others[key], first, second):
-                faults.append(_fault(series, "samples-equal", f"Expected {_name(series)} to be the same in both files. {difference}"))
+                faults.append(
+                    _fault(
+                        series, "samples-equal", f"Expected {_name(series)} to be the same in both files. {difference}"
+                    )
+                )
             if series.metric in XGMI_TOTALS and (own[key].stated_unit == "bytes") != (series.stated_unit == "bytes"):
                 units = f"{own[key].stated_unit} in the {first.name} and {series.stated_unit} in the {second.name}"
-                faults.append(_fault(series, "series-unit-equal", f"Expected {_name(series)} to have one unit, but it is labelled {units}"))
+                faults.append(
+                    _fault(
+                        series,
+                        "series-unit-equal",
+                        f"Expected {_name(series)} to have one unit, but it is labelled {units}",
+                    )
+                )
         elif is_in_every_file(series):
             having, lacking = (first, second) if key in own else (second, first)
-            text = f"Expected {_name(series)} in both files. It is in the {having.name}, but is missing from the {lacking.name}"
+            text = (
+                f"Expected {_name(series)} in both files. It is in the {having.name}, "
+                f"but is missing from the {lacking.name}"
+            )
             faults.append(_fault(series, f"{lacking.name.lower()}-has-series", text))
         else:
             left_out.append(series.name)

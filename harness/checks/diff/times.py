@@ -20,7 +20,7 @@ _MIN_EVENTS_FOR_TYPICAL_SKEW = 11
 _MAX_INTERRUPTED_SHARE = 0.75
 _LONG_WAIT_NS = 50_000_000
 """A wait longer than this cannot be due to preemption alone, since even a busy machine reschedules sooner."""
-_OUTER_READINGS_FACTOR = 4
+_LEGACY_TOLERANCE_FACTOR = 4
 """The factor by which the duration tolerance is widened when a legacy trace has the longer duration.
 
 A region in a legacy trace encloses the same region in the database, and can include about 0.5 ms of thread setup.
@@ -127,7 +127,7 @@ def _usually_differ(table: Table, outer: Ints, inner: Ints, skew: float) -> Mask
     """
     names, wrong = table.spans.name, np.zeros(len(table), bool)
     counts = tally(names)
-    for differs in (outer - inner > _OUTER_READINGS_FACTOR * skew + outer / 10, inner - outer > skew + outer / 10):
+    for differs in (outer - inner > _LEGACY_TOLERANCE_FACTOR * skew + outer / 10, inner - outer > skew + outer / 10):
         is_usual = (np.bincount(names, differs) > _MAX_INTERRUPTED_SHARE * counts) & (
             counts >= _MIN_EVENTS_FOR_MAJORITY
         )

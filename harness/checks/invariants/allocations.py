@@ -5,7 +5,7 @@ from bisect import bisect_left
 import numpy as np
 from msgspec.structs import replace
 
-from harness.checks.invariants.places import agents_by_device
+from harness.checks.invariants.placement import agents_by_device
 from harness.checks.invariants.table import OF_TABLE, OF_WORK, Context, Violations, in_calls, in_table
 from harness.checks.violation import Violation
 from harness.model.domains import BY_NAME
@@ -65,14 +65,20 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
     required = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
 
     def detail(row: int) -> str:
-        return f"The first requests {asked[row]:,} bytes, but its allocations have the sizes {sizes[call == row].tolist()[:5]}"
+        return (
+            f"The first requests {asked[row]:,} bytes, "
+            f"but its allocations have the sizes {sizes[call == row].tolist()[:5]}"
+        )
 
     yield in_calls(work, ~np.isin(calls.rows, call[fits]), required, detail=detail)
     yield _on_chosen_gpu(work, context, spans, np.where(fits & on_device[call], calls.chosen_device[call], UNKNOWN))
 
 
 @OF_WORK.add(
-    "order", "allocation-within-call", Reason.OUT_OF_RANGE, "Expected each allocation and free to happen during its call"
+    "order",
+    "allocation-within-call",
+    Reason.OUT_OF_RANGE,
+    "Expected each allocation and free to happen during its call",
 )
 def _allocation_within_call(work: Work, context: Context) -> Violations:
     if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
@@ -86,7 +92,10 @@ def _allocation_within_call(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "calls", "allocation-on-calling-thread", Reason.MISMATCH, "Expected each allocation and free to be on its call's thread"
+    "calls",
+    "allocation-on-calling-thread",
+    Reason.MISMATCH,
+    "Expected each allocation and free to be on its call's thread",
 )
 def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
     if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
@@ -95,12 +104,19 @@ def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
         checked = (call != NONE) & (found != UNKNOWN) & (expected != UNKNOWN)
         wrong = checked & (found != expected)
         yield Violation(
-            spans, "allocation", wrong, checked, lambda row: f"The first is on thread {found[row]} instead of {expected[row]}"
+            spans,
+            "allocation",
+            wrong,
+            checked,
+            lambda row: f"The first is on thread {found[row]} instead of {expected[row]}",
         )
 
 
 @OF_WORK.add(
-    "calls", "free-has-call-address", Reason.MISMATCH, "Expected each hipFree call to free the address that it was given"
+    "calls",
+    "free-has-call-address",
+    Reason.MISMATCH,
+    "Expected each hipFree call to free the address that it was given",
 )
 def _free_has_call_address(work: Work, context: Context) -> Violations:
     """Compares frees with their calls. The runtime may cache the memory, or release its own memory in the same call."""
@@ -143,7 +159,12 @@ def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) ->
     )
 
 
-@OF_WORK.add("possible-work", "allocations-apart", Reason.MISMATCH, "Expected no allocation to overlap memory that has not been freed yet")
+@OF_WORK.add(
+    "possible-work",
+    "allocations-apart",
+    Reason.MISMATCH,
+    "Expected no allocation to overlap memory that has not been freed yet",
+)
 def _allocations_apart(work: Work, context: Context) -> Violations:
     """Finds overlapping allocations. Memory counts as live from the end of its allocation to the start of its free."""
     spans = _of_process(work, context)

@@ -19,7 +19,9 @@ from harness.result import Reason
 _TRACK_OWNERS: dict[str, Column] = {"api_call": "thread", "region": "thread", "dispatch": "queue"}
 
 
-@OF_TABLE.add("agree", "annotated-times", Reason.MISMATCH, "Expected each slice's annotated times to equal its own times")
+@OF_TABLE.add(
+    "agree", "annotated-times", Reason.MISMATCH, "Expected each slice's annotated times to equal its own times"
+)
 def _annotated_times(table: Table, context: Context) -> Violations:
     spans, skew = table.spans, context.limits["max_device_skew_ns"]
 
@@ -42,7 +44,9 @@ def _annotated_times(table: Table, context: Context) -> Violations:
             yield differing("end_ns", np.where(swapped, spans.end, table.end), spans.end)
 
 
-@OF_TABLE.add("agree", "annotated-thread", Reason.MISMATCH, "Expected each slice's annotations to name the thread of its track")
+@OF_TABLE.add(
+    "agree", "annotated-thread", Reason.MISMATCH, "Expected each slice's annotations to name the thread of its track"
+)
 def _annotated_thread(table: Table, context: Context) -> Violations:
     if table.conventions.has_flows and "thread" in table.conventions.promises and table.domain.table in ON_THE_HOST:
         noted, threads = table.column("noted_thread"), table.column("thread")

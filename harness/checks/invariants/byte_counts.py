@@ -23,7 +23,9 @@ from harness.text import counted, listed, number
     "Expected each RCCL call to add its bytes to the RCCL byte counter",
     also={
         "rccl-bytes-recorded": "Expected a file with RCCL calls to have an RCCL byte counter",
-        "rccl-bytes-on-their-gpu": "Expected the bytes of each RCCL call to be attributed to the GPU of its communicator",
+        "rccl-bytes-on-their-gpu": (
+            "Expected the bytes of each RCCL call to be attributed to the GPU of its communicator"
+        ),
     },
 )
 def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
@@ -63,11 +65,11 @@ def _rccl_bytes_match_ledger(source: Source, context: Context) -> Outcomes:
     order = np.argsort(events["end"])
     counts = np.max([events.field(name) for name in rccl.COUNTS], axis=0)
     sizes = (counts * rccl.type_sizes(events.field("datatype")))[order]
-    places = sorted({table.labels.get("gpu", "") for table in events.tables})
-    gpus = events.by_table(lambda table: places.index(table.labels.get("gpu", "")))[order]
+    gpu_labels = sorted({table.labels.get("gpu", "") for table in events.tables})
+    gpus = events.by_table(lambda table: gpu_labels.index(table.labels.get("gpu", "")))[order]
 
     def totals(amounts: Ints, shown: Mask) -> list[list[int]]:
-        return [np.cumsum(amounts[gpus == gpu])[shown[gpus == gpu]].tolist() for gpu in range(len(places))]
+        return [np.cumsum(amounts[gpus == gpu])[shown[gpus == gpu]].tolist() for gpu in range(len(gpu_labels))]
 
     for label, names in rccl.COUNTED_CALLS.items():
         own = np.isin(np.repeat([one.name for one in events.tables], [one.rows for one in events.tables]), names)[order]
@@ -78,16 +80,16 @@ def _rccl_bytes_match_ledger(source: Source, context: Context) -> Outcomes:
         expected = (
             totals(sizes * own, own) if has_totals else [sizes[own & (gpus == gpu)].tolist() for gpu in set(gpus)]
         )
-        if _are_alike(expected, found):
+        if _readings_match(expected, found):
             yield examined(int(own.sum()), "RCCL call")
         else:
             wanted, seen = (listed(map("{:,}".format, values[0]), 4) for values in (expected, found))
             text = f"Expected {label} to read {wanted} on the first GPU, as in the ledger, found {seen}"
-            is_mixed = _are_alike(totals(sizes, own), found)
+            is_mixed = _readings_match(totals(sizes, own), found)
             yield failed(Reason.MISMATCH, text, "rccl-totals-apart" if is_mixed else None, metric=label)
 
 
-def _are_alike(expected: list[list[int]], found: list[list[int]]) -> bool:
+def _readings_match(expected: list[list[int]], found: list[list[int]]) -> bool:
     """True if the counter has the expected readings. Each inner list holds one GPU's readings.
 
     A trace puts the readings of all GPUs on one track, so they are then compared in any order.
@@ -113,8 +115,8 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
     fits = values == sizes
     if has_totals:
         fits[order] &= np.cumsum(fits[order]) <= len(distinct(communicators))
-        for place, one in enumerate(series):
-            fits |= (owner == place) & np.isin(values - sizes, one.values)
+        for index, one in enumerate(series):
+            fits |= (owner == index) & np.isin(values - sizes, one.values)
     yield in_table(
         calls,
         ~fits,
@@ -130,7 +132,8 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
             elsewhere | minority(numbered(communicators), attributed, known & (communicators != UNKNOWN)),
             known,
             detail=lambda row: (
-                f"The first is attributed to GPU {attributed[row]}" + (f" but ran on GPU {gpus[row]}" if elsewhere[row] else "")
+                f"The first is attributed to GPU {attributed[row]}"
+                + (f" but ran on GPU {gpus[row]}" if elsewhere[row] else "")
             ),
             invariant="rccl-bytes-on-their-gpu",
         )
@@ -152,7 +155,12 @@ def _launched_on(calls: Table, source: Source) -> tuple[Ints, Ints]:
     return np.where(inside, gpus[last], UNKNOWN), work.calls.device[last].astype(np.int64)
 
 
-@OF_SOURCE.add("derived", "copy-bytes-from-copies", Reason.MISMATCH, f"Expected the counter {BYTES_IN_FLIGHT} to equal the total size of the copies in progress")
+@OF_SOURCE.add(
+    "derived",
+    "copy-bytes-from-copies",
+    Reason.MISMATCH,
+    f"Expected the counter {BYTES_IN_FLIGHT} to equal the total size of the copies in progress",
+)
 def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
     if (series := _named(BYTES_IN_FLIGHT, source)) and (copies := source.tables.get("copy")):
         starts, ends, sizes, agents = (
@@ -165,10 +173,13 @@ def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
         for own in (agents == agent for agent in distinct(agents)):
             in_flight[own] = _sum_until(starts[own], sizes[own], starts[own] + 1)
             in_flight[own] -= _sum_until(ends[own], sizes[own], starts[own])
-        shown = [_shows(one.times, one.values, starts, in_flight) for one in series]
+        shown = [_has_sample(one.times, one.values, starts, in_flight) for one in series]
         checked = (sizes != UNKNOWN) & (agents != UNKNOWN)
         yield in_table(
-            copies, ~np.any(shown, axis=0), checked, detail=lambda row: f"The first should raise the counter to {in_flight[row]:,} bytes"
+            copies,
+            ~np.any(shown, axis=0),
+            checked,
+            detail=lambda row: f"The first should raise the counter to {in_flight[row]:,} bytes",
         )
         if checked.all() and np.any(shown, axis=0).all():
             yield from (found for one in series for found in _readings_without_copies(one, copies))
@@ -187,12 +198,18 @@ def _readings_without_copies(series: Series, copies: Table) -> Findings:
     expected = min(in_flight, key=lambda one: np.count_nonzero(np.abs(series.values - one) >= BYTES_ROUNDED_TO))
     if len(wrong := np.flatnonzero(np.abs(series.values - expected) >= BYTES_ROUNDED_TO)):
         row = wrong[0]
-        text = f"Expected {series.name} to show the {expected[row]:,} bytes in flight, found {number(series.values[row])} {copies.spans.at(times[row])}"
+        text = (
+            f"Expected {series.name} to show the {expected[row]:,} bytes in flight, "
+            f"found {number(series.values[row])} {copies.spans.at(times[row])}"
+        )
         yield failed(Reason.MISMATCH, text)
 
 
 @OF_SOURCE.add(
-    "derived", "allocated-bytes-from-allocations", Reason.MISMATCH, f"Expected the counter {ALLOCATED_BYTES} to rise by the size of each allocation"
+    "derived",
+    "allocated-bytes-from-allocations",
+    Reason.MISMATCH,
+    f"Expected the counter {ALLOCATED_BYTES} to rise by the size of each allocation",
 )
 def _allocated_bytes_from_allocations(source: Source, context: Context) -> Violations:
     """Compares the counter of allocated bytes with the allocations in another file of the same process.
@@ -202,7 +219,7 @@ def _allocated_bytes_from_allocations(source: Source, context: Context) -> Viola
     tables = (one.tables.get("allocation") for one in context.facts.sources)
     if (series := _named(ALLOCATED_BYTES, source)) and (table := next(filter(None, tables), None)):
         sizes, starts = table.column("bytes"), table.spans.start
-        shown = [_shows(one.times, np.diff(one.values, prepend=0), starts, sizes) for one in series]
+        shown = [_has_sample(one.times, np.diff(one.values, prepend=0), starts, sizes) for one in series]
         checked = table.spans.having("name", "ALLOCATE".__eq__) & (sizes > 0)
         yield in_table(table, ~np.any(shown, axis=0), checked, detail=lambda row: f"The first has {sizes[row]:,} bytes")
 
@@ -216,6 +233,6 @@ def _sum_until(times: Ints, sizes: Ints, limits: Ints) -> Ints:
     return np.append(0, np.cumsum(sizes[order]))[times[order].searchsorted(limits)]
 
 
-def _shows(times: Ints, values: np.ndarray, moments: Ints, expected: Ints) -> np.ndarray:
+def _has_sample(times: Ints, values: np.ndarray, moments: Ints, expected: Ints) -> np.ndarray:
     rows = look_up(times, np.arange(len(times)), moments)
     return np.asarray((rows != UNKNOWN) & (np.abs(np.append(values, 0)[rows] - expected) < BYTES_ROUNDED_TO))

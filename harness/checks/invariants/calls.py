@@ -21,7 +21,7 @@ from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.spans import Spans
 from harness.result import Reason
 
-A_MOMENT_NS = 2_000
+NEARLY_EQUAL_NS = 2_000
 _HAS_PARAMETERS = re.compile(r"hip(.*(Launch|Malloc|Free|Mem|Stream|Event|Graph|Module).*|[GS]etDevice.*)")
 
 
@@ -69,19 +69,21 @@ def _argument_has_value(work: Work, context: Context) -> Violations:
     "Expected no HIP call to start inside a call of the same function on its thread",
 )
 def _one_call_at_a_time(work: Work, context: Context) -> Violations:
-    calls, twins = work.hip_calls, np.zeros(len(work.hip_calls), bool)
-    for earlier_rows, later_rows in _neighbours_by_block(calls) if _lie_at_several_depths(calls) else ():
+    calls, duplicates = work.hip_calls, np.zeros(len(work.hip_calls), bool)
+    for earlier_rows, later_rows in _neighbours_by_block(calls) if _occur_at_several_depths(calls) else ():
         earlier, later = calls[earlier_rows], calls[later_rows]
         inside = (later.start < earlier.end) & (later.start != earlier.start)
         if work.traced_calls.threads_merged and inside.any():
             # Two threads may enter one function at the same time, and get their ids in either order.
             ids = work.ids_of(later)
-            inside &= (later.start - earlier.start <= A_MOMENT_NS) & (ids == work.ids_of(earlier)) & (ids != UNKNOWN)
-        twins[later_rows[inside]] = True
-    yield in_calls(work, twins)
+            inside &= (
+                (later.start - earlier.start <= NEARLY_EQUAL_NS) & (ids == work.ids_of(earlier)) & (ids != UNKNOWN)
+            )
+        duplicates[later_rows[inside]] = True
+    yield in_calls(work, duplicates)
 
 
-def _lie_at_several_depths(spans: Spans) -> bool:
+def _occur_at_several_depths(spans: Spans) -> bool:
     """True if the spans of some name occur at more than one nesting depth."""
     if not len(depths := spans.depth) or depths.min() == depths.max():
         return False

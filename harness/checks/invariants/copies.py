@@ -22,7 +22,10 @@ _NO_GPU = ("HOST_TO_HOST", "NONE")
 
 
 @OF_WORK.add(
-    "copies", "copy-has-call-direction", Reason.MISMATCH, "Expected each copy to have the direction that its call specified"
+    "copies",
+    "copy-has-call-direction",
+    Reason.MISMATCH,
+    "Expected each copy to have the direction that its call specified",
 )
 def _copy_has_call_direction(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
@@ -38,7 +41,9 @@ def _copy_has_call_direction(work: Work, context: Context) -> Violations:
         )
 
 
-@OF_WORK.add("copies", "copy-has-call-size", Reason.MISMATCH, "Expected the copies of each call to add up to the requested size")
+@OF_WORK.add(
+    "copies", "copy-has-call-size", Reason.MISMATCH, "Expected the copies of each call to add up to the requested size"
+)
 def _copy_has_call_size(work: Work, context: Context) -> Violations:
     """Compares each call's size with the sum of its copies, because HIP may split one call into several copies."""
     if work.is_kernel.all():
@@ -64,7 +69,10 @@ def _copy_has_call_size(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "copies", "large-copy-recorded", Reason.MISSING, "Expected each HIP call that copies 1 MiB or more to have a recorded copy or kernel"
+    "copies",
+    "large-copy-recorded",
+    Reason.MISSING,
+    "Expected each HIP call that copies 1 MiB or more to have a recorded copy or kernel",
 )
 def _large_copy_recorded(work: Work, context: Context) -> Violations:
     calls = work.calls
@@ -78,7 +86,10 @@ def _large_copy_recorded(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "copies", "repeated-copy-recorded", Reason.MISSING, "Expected each hipMemcpy call to have a recorded copy if a call with the same arguments has one"
+    "copies",
+    "repeated-copy-recorded",
+    Reason.MISSING,
+    "Expected each hipMemcpy call to have a recorded copy if a call with the same arguments has one",
 )
 def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
     """Finds small copies that the profiler lost.
@@ -101,7 +112,9 @@ def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
     yield in_calls(work, without_work & work.must_be_recorded & ~calls.failed(copies), required)
 
 
-@OF_WORK.add("copies", "hsa-copy-recorded", Reason.MISSING, "Expected each HSA call that starts a copy to have a recorded copy")
+@OF_WORK.add(
+    "copies", "hsa-copy-recorded", Reason.MISSING, "Expected each HSA call that starts a copy to have a recorded copy"
+)
 def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
     """Finds lost HSA copies. A copy is required only if a later HIP call waited for it."""
     engine = work.hsa_calls[work.hsa_calls.having("name", lambda name: name.startswith("hsa_amd_memory_async_copy"))]
@@ -110,7 +123,9 @@ def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
         yield Violation(engine, "HSA call", awaited & ~np.isin(work.ids_of(engine), work.ids), awaited)
 
 
-@OF_WORK.add("copies", "copy-has-call-addresses", Reason.MISMATCH, "Expected each copy to lie within the buffers of its call")
+@OF_WORK.add(
+    "copies", "copy-has-call-addresses", Reason.MISMATCH, "Expected each copy to lie within the buffers of its call"
+)
 def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
     """Compares each copy's GPU addresses with its call's.
 
@@ -130,7 +145,9 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
             wrong,
             checked,
             "copy",
-            detail=lambda row: f"The first has the address {found[row]:#x}, but its call's `{argument}` is {asked[row]:#x}",
+            detail=lambda row: (
+                f"The first has the address {found[row]:#x}, but its call's `{argument}` is {asked[row]:#x}"
+            ),
         )
 
     yield at_one_end("source_address", "src", hip.DEVICE_TO_HOST)

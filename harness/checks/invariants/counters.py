@@ -22,11 +22,16 @@ RESTORED_WAVES = 0.05
 def _counter_during_kernel(source: Source, context: Context) -> Outcomes:
     for counter in per_kernel(source.recording) if source.coverage == "exact" else ():
         if counter.strays:
-            text = f"Expected each value of {counter.name} to be timestamped during a kernel, found {counter.strays:,} outside any kernel"
+            text = (
+                f"Expected each value of {counter.name} to be timestamped during a kernel, "
+                f"found {counter.strays:,} outside any kernel"
+            )
             yield failed(Reason.MISMATCH, text, metric=counter.name)
 
 
-@OF_SOURCE.add("derived", "counter-for-each-kernel", Reason.MISMATCH, "Expected a counter to be recorded once for each kernel")
+@OF_SOURCE.add(
+    "derived", "counter-for-each-kernel", Reason.MISMATCH, "Expected a counter to be recorded once for each kernel"
+)
 def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
     def miscounted(counter: CounterTotals) -> Violation:
         return Violation(
@@ -41,17 +46,21 @@ def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
     yield from map(miscounted, per_kernel(source.recording) if source.coverage == "exact" else ())
 
 
-@OF_SOURCE.add("derived", "counter-counts", Reason.MISMATCH, "Expected a counter of waves, cycles or instructions to be above 0")
+@OF_SOURCE.add(
+    "derived", "counter-counts", Reason.MISMATCH, "Expected a counter of waves, cycles or instructions to be above 0"
+)
 def _counter_counts(source: Source, context: Context) -> Violations:
     for counter in per_kernel(source.recording):
         kernels, has_value = source.recording.kernels, counter.samples > 0
-        zero, doubt = has_value & (counter.totals == 0), None
+        zero, caveat = has_value & (counter.totals == 0), None
         if launch_counters.counts_any_work(counter.name):
             zero &= ~np.isin(kernels.gpu, kernels.gpu[has_value & ~zero])
-            doubt = None if len(source.recording.copies) else "empty kernels execute no instructions of this kind"
+            caveat = None if len(source.recording.copies) else "empty kernels execute no instructions of this kind"
         elif not launch_counters.counts_every_kernel(counter.name):
             continue
-        yield Violation(kernels, "kernel", zero, has_value, doubt=doubt, expectation=f"Expected {counter.name} to be above 0")
+        yield Violation(
+            kernels, "kernel", zero, has_value, caveat=caveat, expectation=f"Expected {counter.name} to be above 0"
+        )
 
 
 @OF_SOURCE.add("derived", "waves-from-grid", Reason.MISMATCH, "Expected each kernel's wave count to match its grid")
@@ -109,7 +118,7 @@ def _counter_as_asked(source: Source, context: Context) -> Outcomes:
                 "kernel",
                 required & ~np.isin(gpus, [*having, UNKNOWN] if having else []),
                 required,
-                doubt="the machine has several GPU models, and one may not support this counter"
+                caveat="the machine has several GPU models, and one may not support this counter"
                 if len(context.facts.architectures) > 1
                 else None,
                 invariant="counter-on-each-gpu",

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from harness.checks.invariants.kernels import seen_to_fail
+from harness.checks.invariants.kernels import known_to_fail
 from harness.checks.invariants.table import OF_WORK, Context, Violations, in_calls
 from harness.model.calls import Calls
 from harness.model.work import Work
@@ -16,7 +16,9 @@ from harness.result import Reason
 from harness.text import counted
 
 
-@OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "Expected each launch of a graph to run the captured kernels")
+@OF_WORK.add(
+    "launches", "replay-equals-capture", Reason.MISMATCH, "Expected each launch of a graph to run the captured kernels"
+)
 def _replay_equals_capture(work: Work, context: Context) -> Violations:
     """Compares each graph launch with its capture.
 
@@ -36,7 +38,7 @@ def _replay_equals_capture(work: Work, context: Context) -> Violations:
     asked = np.stack([asked, _names(work, launches)], axis=1)
     nodes = dict(zip(captures, np.split(asked, np.cumsum(list(map(len, captures.values())))), strict=False))
     found = np.stack([found, work.spans.name[kernels]], axis=1).astype(np.int64)
-    is_unsure = ~calls.named(hip.launches) | seen_to_fail(work, calls.named(hip.launches))
+    is_unsure = ~calls.named(hip.launches) | known_to_fail(work, calls.named(hip.launches))
     unsure = {end for end, rows in captures.items() if is_unsure[rows].any() or (nodes[end][:, 0] == UNKNOWN).any()}
     linear = {end for end, rows in captures.items() if len(set(calls.stream[rows].tolist())) == 1}
 

@@ -77,7 +77,9 @@ def _flow_unique(work: Work, context: Context) -> Violations:
         yield in_calls(work, repeats(work.hip_calls.column("flow")))
 
 
-@OF_WORK.add("calls", "work-has-call", Reason.ORPHAN, "Expected each kernel and copy to have the correlation id of a call")
+@OF_WORK.add(
+    "calls", "work-has-call", Reason.ORPHAN, "Expected each kernel and copy to have the correlation id of a call"
+)
 def _work_has_call(work: Work, context: Context) -> Violations:
     lone = (work.ids != UNKNOWN) & (work.call == NONE) & (work.hsa_call == NONE)
     if (of_hsa_alone := (work.call == NONE) & (work.hsa_call != NONE)).any():
@@ -90,7 +92,10 @@ def _work_has_call(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "calls", "call-starts-work", Reason.MISMATCH, "Expected each kernel and copy to be correlated with a call that can start it"
+    "calls",
+    "call-starts-work",
+    Reason.MISMATCH,
+    "Expected each kernel and copy to be correlated with a call that can start it",
 )
 def _call_starts_work(work: Work, context: Context) -> Violations:
     if (work.call != NONE).any():
@@ -99,7 +104,9 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
         yield in_work(work, misplaced | work.of_call(work.calls.named(hip.starts_no_work), False), work.call != NONE)
 
 
-@OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "Expected each record to lie within the record that its parent id names")
+@OF_WORK.add(
+    "ids", "parent-encloses", Reason.MISMATCH, "Expected each record to lie within the record that its parent id names"
+)
 def _parent_encloses(work: Work, context: Context) -> Violations:
     """Finds records outside their parent.
 
@@ -134,7 +141,9 @@ def _marker_ids_possible(source: Source, context: Context) -> Violations:
         ids, parents = ranges.column("correlation"), ranges.column("parent")
         of_marks = source.table(MARKS).column("correlation")
         wrong = repeats(ids) | np.isin(ids, of_marks) | (parents > ids) | np.isin(parents, of_marks[of_marks > 0])
-        yield in_table(ranges, wrong, ids > 0, detail=lambda row: f"The first has id {ids[row]} and parent {parents[row]}")
+        yield in_table(
+            ranges, wrong, ids > 0, detail=lambda row: f"The first has id {ids[row]} and parent {parents[row]}"
+        )
 
 
 def _follows_a_missing_id(work: Work) -> Mask:

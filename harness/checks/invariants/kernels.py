@@ -35,25 +35,32 @@ def _launch_has_kernel(work: Work, context: Context) -> Violations:
     if not context.source.traces("kernel") or not (launches := work.calls.named(hip.launches)).any():
         return
     fulfilled = launches & (work.total_by_call(work.own_kernels) > 0)
-    without_kernel, doubt = launches & ~fulfilled, None
+    without_kernel, caveat = launches & ~fulfilled, None
     if without_kernel.any():
-        without_kernel &= work.must_be_recorded & ~seen_to_fail(work, launches)
+        without_kernel &= work.must_be_recorded & ~known_to_fail(work, launches)
         shape, calls = _shapes(work), work.calls
         groups = (shape, *map(numbered, (calls.device, calls.spans.lane, calls.stream)))
         succeeded = (calls.spans.column("result")[without_kernel] == 0).any() or np.isin(
             shape[without_kernel], shape[fulfilled]
         ).any()
         if not succeeded and not any(_all_fail_repeatedly(group, without_kernel, fulfilled) for group in groups):
-            doubt = "the launch may have failed: the file stores no return values, and no similar launch has a kernel"
-    yield in_calls(work, without_kernel, without_kernel | fulfilled, "launch", doubt=doubt)
+            caveat = "the launch may have failed: the file stores no return values, and no similar launch has a kernel"
+    yield in_calls(work, without_kernel, without_kernel | fulfilled, "launch", caveat=caveat)
 
 
-@OF_WORK.add("launches", "failed-launch-has-no-kernel", Reason.MISMATCH, "Expected a launch that returned an error to have no kernel")
+@OF_WORK.add(
+    "launches",
+    "failed-launch-has-no-kernel",
+    Reason.MISMATCH,
+    "Expected a launch that returned an error to have no kernel",
+)
 def _failed_launch_has_no_kernel(work: Work, context: Context) -> Violations:
     if work.is_kernel.any() and (results := work.hip_calls.column("result")).max(initial=0) > 0:
         refused = work.calls.named(hip.launches) & (results > 0)
         ran = work.total_by_call(work.own_kernels) > 0
-        yield in_calls(work, ran, refused, "failed launch", detail=lambda row: f"The first returned the error {results[row]}")
+        yield in_calls(
+            work, ran, refused, "failed launch", detail=lambda row: f"The first returned the error {results[row]}"
+        )
 
 
 @OF_WORK.add(
@@ -99,26 +106,36 @@ def _fill_has_kernel(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "kernels", "kernel-has-launch-size", Reason.MISMATCH, "Expected each kernel to have the grid and the workgroup of its launch"
+    "kernels",
+    "kernel-has-launch-size",
+    Reason.MISMATCH,
+    "Expected each kernel to have the grid and the workgroup of its launch",
 )
 def _kernel_has_launch_size(work: Work, context: Context) -> Violations:
     own = work.own_kernels & work.of_call(work.calls.named(hip.launches), False)
     workgroups, grids = work.calls.launch_sizes(work.call)
     workgroups = np.where(grids > 0, np.minimum(workgroups, grids), workgroups)  # HIP clamps each axis to the grid
     found, expected = (work.spans.sizes("grid"), work.spans.sizes("workgroup")), (grids, workgroups)
-    told = [(asked > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) for sizes, asked in zip(found, expected, strict=True)]
-    wrong = [known & (sizes != asked).any(axis=1) for sizes, asked, known in zip(found, expected, told, strict=True)]
+    comparable = [
+        (asked > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) for sizes, asked in zip(found, expected, strict=True)
+    ]
+    wrong = [
+        known & (sizes != asked).any(axis=1) for sizes, asked, known in zip(found, expected, comparable, strict=True)
+    ]
 
     def detail(row: int) -> str:
         which = int(wrong[1][row])
         recorded, asked = ("x".join(map(str, side[which][row])) for side in (found, expected))
         return f"The first has a {('grid', 'workgroup')[which]} of {recorded} threads instead of {asked}"
 
-    yield in_work(work, wrong[0] | wrong[1], own & (told[0] | told[1]), "kernel", detail=detail)
+    yield in_work(work, wrong[0] | wrong[1], own & (comparable[0] | comparable[1]), "kernel", detail=detail)
 
 
 @OF_WORK.add(
-    "kernels", "function-has-one-name", Reason.MISMATCH, "Expected all launches of one function to have the same kernel name"
+    "kernels",
+    "function-has-one-name",
+    Reason.MISMATCH,
+    "Expected all launches of one function to have the same kernel name",
 )
 def _function_has_one_name(work: Work, context: Context) -> Violations:
     functions = work.of_call(work.calls.number("function_address"))
@@ -129,11 +146,16 @@ def _function_has_one_name(work: Work, context: Context) -> Violations:
     pairs = numbered(functions[rows], work.spans.name[rows])
     changes = np.flatnonzero(np.diff(pairs, prepend=-1))
     wrong[rows[changes[repeats(pairs[changes])] - 1]] = True
-    yield in_work(work, wrong, known, "kernel", detail=lambda row: f"The first belongs to the function at {functions[row]:#x}")
+    yield in_work(
+        work, wrong, known, "kernel", detail=lambda row: f"The first belongs to the function at {functions[row]:#x}"
+    )
 
 
 @OF_WORK.add(
-    "kernels", "kernel-has-launch-lds", Reason.MISMATCH, "Expected each kernel to have the LDS size that its launch requested"
+    "kernels",
+    "kernel-has-launch-lds",
+    Reason.MISMATCH,
+    "Expected each kernel to have the LDS size that its launch requested",
 )
 def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
     """Compares each kernel's LDS size with its launch.
@@ -175,7 +197,11 @@ def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
             symbols = work.spans.column("kernel")
             wrong = minority(symbols, values, checked & (symbols > 0))
             yield in_work(
-                work, wrong, checked, "kernel", expectation=f"Expected all dispatches of one kernel to have the same `{name}`"
+                work,
+                wrong,
+                checked,
+                "kernel",
+                expectation=f"Expected all dispatches of one kernel to have the same `{name}`",
             )
 
 
@@ -192,7 +218,13 @@ def _dispatch_ids_rise(work: Work, context: Context) -> Violations:
     if (np.diff(ids[rows]) < 0).any():
         earlier, later = (rows[side] for side in neighbours(queues[rows], work.spans.column("agent")[rows]))
         wrong[later] = (ids[later] < ids[earlier]) & (work.spans.start[later] > work.end[earlier])
-    yield in_work(work, wrong, checked, "kernel", detail=lambda row: f"The first has id {ids[row]}, but runs after a kernel with a higher id")
+    yield in_work(
+        work,
+        wrong,
+        checked,
+        "kernel",
+        detail=lambda row: f"The first has id {ids[row]}, but runs after a kernel with a higher id",
+    )
 
 
 def _varies(values: Ints) -> bool:
@@ -218,7 +250,7 @@ def _shapes(work: Work) -> Codes:
     return numbered(calls.number(*_FUNCTION), *workgroups.T, calls.number("sharedMemBytes"), calls.stream)
 
 
-def seen_to_fail(work: Work, launches: Mask) -> Mask:
+def known_to_fail(work: Work, launches: Mask) -> Mask:
     """Marks the launches whose arguments HIP rejects, or that the file shows to have failed."""
     calls = work.calls
     block, grid = calls.launch_sizes(np.arange(len(calls)))

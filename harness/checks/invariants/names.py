@@ -10,7 +10,7 @@ _NAMED_BY_THE_USER = ("user", "marker", "mark", "python", "kokkos", "unlisted")
 _UNDECODED = "\ufffd"
 """The character that the readers substitute for bytes that are not valid UTF-8."""
 _NOT_TEXT = re.compile(f"[\x00-\x1f\x7f-\x9f{_UNDECODED}]")
-_NEVER_TYPED = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
+_INVALID_IN_USER_NAMES = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
 """Control characters that are invalid even in a user-chosen name, which may contain white space and colour codes."""
 _PLACEHOLDER = re.compile(r"0x[0-9a-f]+|-?\d+|\W+|[<(\[](null|nil|unknown)[>)\]]|unknown([ _]kernel)?", re.IGNORECASE)
 _ROCTX_CALL = re.compile(r"roctx(Range(Push|Pop|Start|Stop)|(Thread|Process)Range|Mark)A?")
@@ -27,7 +27,7 @@ def _is_garbage(name: str) -> bool:
 
     A few bytes of invalid UTF-8 are allowed, as they may be in another encoding.
     """
-    return bool(_NEVER_TYPED.search(name)) or name.count(_UNDECODED) > max(len(name) / 4, 1)
+    return bool(_INVALID_IN_USER_NAMES.search(name)) or name.count(_UNDECODED) > max(len(name) / 4, 1)
 
 
 @OF_TABLE.add(
@@ -45,7 +45,12 @@ def _name_of_its_kind(table: Table, context: Context) -> Violations:
         yield in_table(table, table.spans.having("name", is_wrong))
 
 
-@OF_TABLE.add("linked", "range-has-message", Reason.MISMATCH, "Expected each ROCTx range to be named after its message, not after a ROCTx function")
+@OF_TABLE.add(
+    "linked",
+    "range-has-message",
+    Reason.MISMATCH,
+    "Expected each ROCTx range to be named after its message, not after a ROCTx function",
+)
 def _range_has_message(table: Table, context: Context) -> Violations:
     if table.domain.name in _NAMED_BY_THE_USER:
         yield in_table(table, table.spans.having("name", _ROCTX_CALL.fullmatch))

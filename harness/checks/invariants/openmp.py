@@ -8,17 +8,21 @@ from harness.profiler.columns import find, repeats
 from harness.profiler.details import UNKNOWN
 from harness.result import Reason
 
-_HOLDS_NOTHING = re.compile(r"omp_(thread_begin|task_schedule|mutex_\w+)")
+_INSTANT_EVENT = re.compile(r"omp_(thread_begin|task_schedule|mutex_\w+)")
 
 
-@OF_TABLE.add("unique", "openmp-id-unique", Reason.DUPLICATE, "Expected each OpenMP region to have a correlation id of its own")
+@OF_TABLE.add(
+    "unique", "openmp-id-unique", Reason.DUPLICATE, "Expected each OpenMP region to have a correlation id of its own"
+)
 def _openmp_id_unique(table: Table, context: Context) -> Violations:
     if _has_ids(table, context):
         ids = table.column("correlation")
         yield in_table(table, (ids <= 0) | repeats(ids), detail=lambda row: f"The first has the id {ids[row]}")
 
 
-@OF_TABLE.add("linked", "openmp-parent-encloses", Reason.MISMATCH, "Expected each OpenMP region to lie within its parent")
+@OF_TABLE.add(
+    "linked", "openmp-parent-encloses", Reason.MISMATCH, "Expected each OpenMP region to lie within its parent"
+)
 def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
     """Finds OpenMP regions that do not start inside their parent region.
 
@@ -29,9 +33,11 @@ def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
         spans, ids, threads = table.spans, table.column("correlation"), table.column("thread")
         rows, is_traced = find(ids, parents)
         is_outside = (threads != threads[rows]) | (spans.start < spans.start[rows]) | (spans.start > spans.end[rows])
-        has_an_interval = (spans.duration > 0) | spans.having("name", _HOLDS_NOTHING.fullmatch)
+        has_an_interval = (spans.duration > 0) | spans.having("name", _INSTANT_EVENT.fullmatch)
         wrong = (parents == UNKNOWN) | (parents >= ids) | (is_traced & is_outside & has_an_interval[rows])
-        yield in_table(table, wrong, detail=lambda row: f"The first has the id {ids[row]} and the parent {parents[row]}")
+        yield in_table(
+            table, wrong, detail=lambda row: f"The first has the id {ids[row]} and the parent {parents[row]}"
+        )
 
 
 def _has_ids(table: Table, context: Context) -> bool:

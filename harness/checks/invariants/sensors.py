@@ -42,7 +42,11 @@ Judge = Callable[[Series], str | None]
     "memory-covers-allocations",
     Reason.MISMATCH,
     "Expected a GPU's memory use to be at least the size of its live allocations",
-    also={"samples-on-their-gpu": "Expected kernels and allocations to raise the load and memory use of their own GPU, not of another"},
+    also={
+        "samples-on-their-gpu": (
+            "Expected kernels and allocations to raise the load and memory use of their own GPU, not of another"
+        )
+    },
 )
 def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
     if not source.recording.metric("gpu.memory") or source.coverage != "exact":
@@ -83,10 +87,16 @@ def _against_allocations(allocations: Spans, frees: Spans, unfreed: int) -> Judg
         expected = np.where(series.unsupported, 0, live(series.times))
         row = int(np.nan_to_num(SHARE_IN_USE * expected - series.values, nan=-np.inf).argmax())
         if series.values[row] < SHARE_IN_USE * expected[row] - 1:
-            return f"Expected {title(series.metric)} to be at least the {number(expected[row], 'MB')} that are allocated, found {number(series.values[row], 'MB')} {allocations.at(series.times[row])}"
+            return (
+                f"Expected {title(series.metric)} to be at least the {number(expected[row], 'MB')} that are "
+                f"allocated, found {number(series.values[row], 'MB')} {allocations.at(series.times[row])}"
+            )
         began_before = series.times[0] + _STALE_NS < allocations.start[0]
         if began_before and (rise := np.ptp(series.readings)) < expected.max() / 2 - 1:
-            return f"Expected {title(series.metric)} to rise as {number(expected.max(), 'MB')} are allocated, found a rise of {number(rise, 'MB')}"
+            return (
+                f"Expected {title(series.metric)} to rise as {number(expected.max(), 'MB')} are allocated, "
+                f"found a rise of {number(rise, 'MB')}"
+            )
         return None
 
     return judge
@@ -102,7 +112,10 @@ def _gpu_of(device: int, work: Work, source: Source) -> int:
 
 
 @OF_SOURCE.add(
-    "derived", "busy-follows-kernels", Reason.MISMATCH, "Expected a GPU's busy percentage to be above 0 while it runs kernels"
+    "derived",
+    "busy-follows-kernels",
+    Reason.MISMATCH,
+    "Expected a GPU's busy percentage to be above 0 while it runs kernels",
 )
 def _busy_follows_kernels(source: Source, context: Context) -> Outcomes:
     """Checks that a GPU's load is above 0 while it runs kernels.
@@ -123,7 +136,10 @@ def _against_load(kernels: Spans, load: int) -> Judge:
     def judge(series: Series) -> str | None:
         during = series.values[(series.times > kernels.start[0]) & (series.times < kernels.end.max())]
         if len(during) >= MIN_SAMPLES and not during.any():
-            return f"Expected {title(series.metric)} to be above 0 while kernels run for {seconds(load)}, found 0 in all {len(during):,} samples"
+            return (
+                f"Expected {title(series.metric)} to be above 0 while kernels run for {seconds(load)}, "
+                f"found 0 in all {len(during):,} samples"
+            )
         return None
 
     return judge

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.checks import readings
 from harness.checks.check import Bounds
-from harness.checks.invariants.calls import A_MOMENT_NS
+from harness.checks.invariants.calls import NEARLY_EQUAL_NS
 from harness.checks.invariants.table import OF_SOURCE, Context
 from harness.model.source import Source
 from harness.profiler.details import Mask
@@ -31,7 +31,10 @@ def _sample_once(source: Source, context: Context) -> Findings:
     if doubled := [series for series, count in repeats.items() if count]:
         first = doubled[0]
         where = first.name if first.gpu is None else f"{title(first.metric)} of GPU {first.gpu}"
-        message = f"Expected each sample to be recorded once, found {sum(repeats.values()):,} duplicates in {len(doubled):,} series. The first is in {where}"
+        message = (
+            f"Expected each sample to be recorded once, "
+            f"found {sum(repeats.values()):,} duplicates in {len(doubled):,} series. The first is in {where}"
+        )
         yield failed(Reason.DUPLICATE, message, metric=first.metric, gpu=first.gpu)
 
 
@@ -42,7 +45,7 @@ def _repeated_polls(series: Series) -> int:
     validly follow at once.
     """
     steps = series.times[1:] - series.times[:-1]
-    return int(len(steps) - np.count_nonzero(steps) or np.count_nonzero(steps[:-1] <= A_MOMENT_NS))
+    return int(len(steps) - np.count_nonzero(steps) or np.count_nonzero(steps[:-1] <= NEARLY_EQUAL_NS))
 
 
 @OF_SOURCE.add("unique", "series-distinct", Reason.DUPLICATE, "Expected no two links to have identical readings")
@@ -54,10 +57,10 @@ def _series_distinct(source: Source, context: Context) -> Findings:
     seen: dict[tuple[float, float, float], Series] = {}
     for series in (one for metric in XGMI_TOTALS for one in source.recording.metric(metric)):
         if series.growth and series.readings[0] > 2**20:
-            twin = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
-            two_ends_of_a_link = twin.gpu != series.gpu and twin.metric != series.metric
-            if twin is not series and not two_ends_of_a_link:
-                first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, twin))
+            original = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
+            two_ends_of_a_link = original.gpu != series.gpu and original.metric != series.metric
+            if original is not series and not two_ends_of_a_link:
+                first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, original))
                 message = f"Expected each link to have its own readings, but {first} is identical to {second}"
                 yield warned(Reason.DUPLICATE, message, metric=series.metric, gpu=series.gpu, link=series.link)
                 return
@@ -68,7 +71,10 @@ def _reading_supported(source: Source, context: Context) -> Findings:
     found = {(s.gpu, s.metric): s for s in reversed(source.recording.series) if not s.all_readings}
     for series in reversed(found.values()):
         bad = series.values[series.unsupported | ~np.isfinite(series.values)]
-        text = f'Expected real readings of {title(series.metric)}, found {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
+        text = (
+            f'Expected real readings of {title(series.metric)}, found {number(bad[0])}, which means "not supported", '
+            f"in {len(bad):,} of {len(series.values):,} samples"
+        )
         yield failed(Reason.SENTINEL, text, metric=series.metric, gpu=series.gpu)
 
 
@@ -91,7 +97,12 @@ def _reading_possible(source: Source, context: Context) -> Findings:
     yield from failures.values()
 
 
-@OF_SOURCE.add("possible", "reading-in-its-unit", Reason.OUT_OF_RANGE, "Expected GPU load to be in percent, and power to be in watts")
+@OF_SOURCE.add(
+    "possible",
+    "reading-in-its-unit",
+    Reason.OUT_OF_RANGE,
+    "Expected GPU load to be in percent, and power to be in watts",
+)
 def _reading_in_its_unit(source: Source, context: Context) -> Findings:
     """Finds series that were wrongly scaled down.
 
@@ -99,11 +110,16 @@ def _reading_in_its_unit(source: Source, context: Context) -> Findings:
     """
     for series in (one for metric in _WHOLE_NUMBERS for one in source.recording.metric(metric)):
         if series.readings.max(initial=0) <= 1 and (series.readings % 1).any():
-            text = f"Expected {title(series.metric)} in whole {series.unit}, found only fractions of at most {number(series.readings.max())}"
+            text = (
+                f"Expected {title(series.metric)} in whole {series.unit}, "
+                f"found only fractions of at most {number(series.readings.max())}"
+            )
             yield failed(Reason.OUT_OF_RANGE, text, metric=series.metric, gpu=series.gpu)
 
 
-@OF_SOURCE.add("possible", "memory-within-peak", Reason.OUT_OF_RANGE, "Expected a process's memory use to stay within its peak")
+@OF_SOURCE.add(
+    "possible", "memory-within-peak", Reason.OUT_OF_RANGE, "Expected a process's memory use to stay within its peak"
+)
 def _memory_within_peak(source: Source, context: Context) -> Findings:
     """Checks that a process's memory use stays within its recorded peak.
 
@@ -117,7 +133,12 @@ def _memory_within_peak(source: Source, context: Context) -> Findings:
             yield failed(Reason.OUT_OF_RANGE, text, metric=series["memory"].metric)
 
 
-@OF_SOURCE.add("supported", "sensor-stays-on", Reason.SENTINEL, "Expected temperature and power to be above 0 while a GPU runs kernels")
+@OF_SOURCE.add(
+    "supported",
+    "sensor-stays-on",
+    Reason.SENTINEL,
+    "Expected temperature and power to be above 0 while a GPU runs kernels",
+)
 def _sensor_stays_on(source: Source, context: Context) -> Findings:
     """Finds failed sensor queries, which the profiler writes as 0.
 
@@ -128,7 +149,10 @@ def _sensor_stays_on(source: Source, context: Context) -> Findings:
         if series.extremes[0] == 0 < series.extremes[1] and len(own := kernels[kernels.gpu == series.gpu]):
             zeros = series.times[(series.values == 0) & (series.times > own.start[0]) & (series.times < own.end.max())]
             if len(zeros):
-                text = f"Expected a reading of {title(series.metric)} while the GPU runs kernels, found 0 in {counted(len(zeros), 'sample')}, the first {kernels.at(zeros[0])}"
+                text = (
+                    f"Expected a reading of {title(series.metric)} while the GPU runs kernels, "
+                    f"found 0 in {counted(len(zeros), 'sample')}, the first {kernels.at(zeros[0])}"
+                )
                 window = int(zeros[0]), int(zeros[-1])
                 yield failed(Reason.SENTINEL, text, metric=series.metric, gpu=series.gpu, window=window)
 
@@ -164,7 +188,9 @@ def _impossible_steps(total: Series) -> Finding | None:
         return fault(Reason.DECREASING, f"Expected the running total {name} only to grow, but it falls {falls:,} times")
     if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, readings.STALE_SECONDS)).any():
         jump = number(steps[leaps].max(), total.unit)
-        text = f"Expected {name} to grow no faster than a link can carry data, but it jumps by {jump} between two samples"
+        text = (
+            f"Expected {name} to grow no faster than a link can carry data, but it jumps by {jump} between two samples"
+        )
         return fault(Reason.OUT_OF_RANGE, text)
     if falls:
         text = f"Expected {name} to grow, found that it falls by {number(-steps.min(), total.unit)}"

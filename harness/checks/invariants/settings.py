@@ -21,34 +21,43 @@ from harness.text import listed, ranges
 SHORTEST_POLLED_RUN_NS = 200_000_000
 
 
-@OF_SOURCE.add("as-configured", "series-asked-for", Reason.MISMATCH, "Expected only the series that the settings ask for")
+@OF_SOURCE.add(
+    "as-configured", "series-asked-for", Reason.MISMATCH, "Expected only the series that the settings ask for"
+)
 def _series_asked_for(source: Source, context: Context) -> Outcomes:
     asked, series = requested_settings(context.facts.run, source.recording), source.recording.series
     of_gpus = [one for one in series if one.metric in BY_NAME]
     if switch := asked.turned_off("USE_PROCESS_SAMPLING"):
-        yield from _unasked(asked, switch, [*of_gpus, *(one for one in series if cpu_counter(one.metric))])
+        yield from _unrequested(asked, switch, [*of_gpus, *(one for one in series if cpu_counter(one.metric))])
         return
     if switch := asked.turned_off("USE_AMD_SMI"):
-        yield from _unasked(asked, switch, of_gpus)
+        yield from _unrequested(asked, switch, of_gpus)
     if of_gpus and (words := asked.metrics) is not None:
-        yield from _unasked(asked, "AMD_SMI_METRICS", (s for s in of_gpus if settings.word_for(s.metric) not in words))
+        yield from _unrequested(
+            asked, "AMD_SMI_METRICS", (s for s in of_gpus if settings.word_for(s.metric) not in words)
+        )
     if of_gpus and (gpus := asked.devices("SAMPLING_GPUS")) is not None:
-        yield from _unasked(asked, "SAMPLING_GPUS", (one for one in of_gpus if one.gpu not in {*gpus, None}))
+        yield from _unrequested(asked, "SAMPLING_GPUS", (one for one in of_gpus if one.gpu not in {*gpus, None}))
     if (cores := asked.devices("SAMPLING_CPUS")) is not None:
-        yield from _unasked(
+        yield from _unrequested(
             asked, "SAMPLING_CPUS", (one for one in series if core_of(one.metric) not in {*cores, None})
         )
 
 
-def _unasked(asked: RequestedSettings, setting: str, series: Iterable[Series]) -> Outcomes:
+def _unrequested(asked: RequestedSettings, setting: str, series: Iterable[Series]) -> Outcomes:
     yield examined(1, "setting")
     if extra := [one for one in series if len(one.values)]:
         gpus = {one.gpu for one in extra if one.gpu is not None}
         found = listed(dict.fromkeys(title(one.metric) for one in extra)) + (f" of GPU {ranges(gpus)}" if gpus else "")
-        yield failed(Reason.MISMATCH, f"Expected only the samples that {asked.quoted(setting)} asks for, found samples of {found}")
+        yield failed(
+            Reason.MISMATCH,
+            f"Expected only the samples that {asked.quoted(setting)} asks for, found samples of {found}",
+        )
 
 
-@OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "Expected samples of each metric that the settings ask for")
+@OF_SOURCE.add(
+    "as-configured", "metric-arrived", Reason.MISSING, "Expected samples of each metric that the settings ask for"
+)
 def _metric_arrived(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     is_certain = "AMD_SMI_METRICS" in asked.settings or asked.settings.get("CONFIG_FILE") == ""
@@ -101,11 +110,16 @@ def _core_sampled(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     cores = {core for metric in recording.metrics if (core := core_of(metric)) is not None}
     if cores and (absent := {core for core in asked.devices("SAMPLING_CPUS") or () if core < max(cores)} - cores):
-        text = f"Expected frequency samples of each core in {asked.quoted('SAMPLING_CPUS')}, found no frequency of core {ranges(absent)}"
+        text = (
+            f"Expected frequency samples of each core in {asked.quoted('SAMPLING_CPUS')}, "
+            f"found no frequency of core {ranges(absent)}"
+        )
         yield failed(Reason.MISSING, text)
 
 
-@OF_SOURCE.add("as-configured", "domain-asked-for", Reason.MISMATCH, "Expected only the domains that the settings ask for")
+@OF_SOURCE.add(
+    "as-configured", "domain-asked-for", Reason.MISMATCH, "Expected only the domains that the settings ask for"
+)
 def _domain_asked_for(source: Source, context: Context) -> Violations:
     asked, unasked = requested_settings(context.facts.run, source.recording), {}
     if domains := asked.settings.get("ROCM_DOMAINS"):
@@ -122,7 +136,9 @@ def _domain_asked_for(source: Source, context: Context) -> Violations:
             yield in_table(table, np.ones(len(table), bool), expectation=expectation)
 
 
-@OF_SOURCE.add("as-configured", "domain-arrived", Reason.MISSING, "Expected records of each domain that the settings ask for")
+@OF_SOURCE.add(
+    "as-configured", "domain-arrived", Reason.MISSING, "Expected records of each domain that the settings ask for"
+)
 def _domain_arrived(source: Source, context: Context) -> Outcomes:
     """Finds traced domains that have no records, although any GPU allocation gives them some.
 
@@ -138,11 +154,19 @@ def _domain_arrived(source: Source, context: Context) -> Outcomes:
         if source.recording.hip_calls.having("name", hip.allocates_on_device).any() and not asked.has_filter(
             domain.name
         ):
-            text = f"Expected {domain.noun} records, because {word} is traced and the program allocates GPU memory, found none"
+            text = (
+                f"Expected {domain.noun} records, because {word} is traced and the program allocates GPU memory, "
+                f"found none"
+            )
             yield failed(Reason.MISSING, text)
 
 
-@OF_SOURCE.add("as-configured", "operation-asked-for", Reason.MISMATCH, "Expected only the calls that the operation filters in the settings allow")
+@OF_SOURCE.add(
+    "as-configured",
+    "operation-asked-for",
+    Reason.MISMATCH,
+    "Expected only the calls that the operation filters in the settings allow",
+)
 def _operation_asked_for(source: Source, context: Context) -> Violations:
     """Finds calls that an operation filter should have dropped.
 

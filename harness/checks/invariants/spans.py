@@ -12,7 +12,7 @@ from harness.checks.invariants.table import (
     Violations,
     in_table,
 )
-from harness.checks.timeline import before_the_process, clocks_apart, far_outside
+from harness.checks.timeline import before_the_process, clock_mismatch, far_outside
 from harness.checks.violation import Outcomes, Violation
 from harness.model.domains import domain_of
 from harness.model.source import Source
@@ -71,7 +71,10 @@ def _end_after_start(source: Source, context: Context) -> Violations:
 
 
 @OF_SOURCE.add(
-    "ordered", "parallel-region-takes-time", Reason.OUT_OF_RANGE, "Expected each OpenMP parallel region to last longer than 0 ns"
+    "ordered",
+    "parallel-region-takes-time",
+    Reason.OUT_OF_RANGE,
+    "Expected each OpenMP parallel region to last longer than 0 ns",
 )
 def _parallel_region_takes_time(source: Source, context: Context) -> Violations:
     if table := source.tables.get("openmp"):
@@ -79,7 +82,9 @@ def _parallel_region_takes_time(source: Source, context: Context) -> Violations:
         yield in_table(table, table.spans.duration == 0, is_parallel)
 
 
-@OF_SOURCE.add("no-loss", "no-kfd-event-dropped", Reason.DATA_LOSS, "Expected no report from the KFD driver that it dropped events")
+@OF_SOURCE.add(
+    "no-loss", "no-kfd-event-dropped", Reason.DATA_LOSS, "Expected no report from the KFD driver that it dropped events"
+)
 def _no_kfd_event_dropped(source: Source, context: Context) -> Violations:
     spans = source.recording.spans
     if (notices := spans.having("category", _DROPPED_EVENTS.fullmatch)).any():
@@ -94,7 +99,10 @@ def _event_has_name(source: Source, context: Context) -> Violations:
 
 
 @OF_SOURCE.add(
-    "unique", "event-once", Reason.DUPLICATE, "Expected each kernel, copy, allocation, call and region to be recorded once"
+    "unique",
+    "event-once",
+    Reason.DUPLICATE,
+    "Expected each kernel, copy, allocation, call and region to be recorded once",
 )
 def _event_once(source: Source, context: Context) -> Violations:
     """Finds duplicate events.
@@ -104,12 +112,14 @@ def _event_once(source: Source, context: Context) -> Violations:
     for spans in _all_events(source):
         rows, repeated = tied(spans.start), np.zeros(len(spans), bool)
         rows = rows[~spans[rows].having("category", is_sampled) & (spans[rows].duration > 0)]
-        twins = spans[rows]
-        repeated[rows] = repeats(numbered(twins.start, twins.duration, twins.name, twins.lane))
+        duplicates = spans[rows]
+        repeated[rows] = repeats(numbered(duplicates.start, duplicates.duration, duplicates.name, duplicates.lane))
         yield Violation(spans, "span", repeated)
 
 
-@OF_SOURCE.add("in-time", "starts-with-process", Reason.OUT_OF_RANGE, "Expected each span to start while the process ran")
+@OF_SOURCE.add(
+    "in-time", "starts-with-process", Reason.OUT_OF_RANGE, "Expected each span to start while the process ran"
+)
 def _starts_with_process(source: Source, context: Context) -> Violations:
     spans = source.recording.spans
     early = before_the_process(spans, context.facts)
@@ -117,16 +127,20 @@ def _starts_with_process(source: Source, context: Context) -> Violations:
         spans,
         "span",
         early,
-        detail=lambda row: f"The first starts {duration(spans.start[row])} after boot, and lasts {duration(spans.duration[row])}",
+        detail=lambda row: (
+            f"The first starts {duration(spans.start[row])} after boot, and lasts {duration(spans.duration[row])}"
+        ),
     )
 
 
-@OF_SOURCE.add("in-time", "within-the-run", Reason.OUT_OF_RANGE, "Expected no event or sample to lie far outside the run")
+@OF_SOURCE.add(
+    "in-time", "within-the-run", Reason.OUT_OF_RANGE, "Expected no event or sample to lie far outside the run"
+)
 def _within_the_run(source: Source, context: Context) -> Outcomes:
     recording = source.recording
     if (early := before_the_process(recording.spans, context.facts)).any():
         recording = replace(recording, spans=recording.spans[~early])
-    yield from list(far_outside(recording)) or clocks_apart(recording, context.facts)
+    yield from list(far_outside(recording)) or clock_mismatch(recording, context.facts)
 
 
 @OF_SOURCE.add("not-empty", "something-traced", Reason.MISSING, "Expected at least one region, call or kernel")

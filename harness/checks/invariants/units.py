@@ -19,7 +19,12 @@ Link metrics are not listed, because each profiler version gives the same number
 """
 
 
-@OF_SOURCE.add("possible", "unit-fits-metric", Reason.MISMATCH, "Expected each counter's unit label, if it has one, to match its metric")
+@OF_SOURCE.add(
+    "possible",
+    "unit-fits-metric",
+    Reason.MISMATCH,
+    "Expected each counter's unit label, if it has one, to match its metric",
+)
 def _unit_fits_metric(source: Source, context: Context) -> Findings:
     for one in source.recording.series:
         counts_bytes = one.metric.startswith((BYTES_IN_FLIGHT, ALLOCATED_BYTES))

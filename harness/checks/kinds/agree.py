@@ -7,12 +7,12 @@ from msgspec.structs import asdict, replace
 
 from harness.checks import profiles
 from harness.checks.check import ProcessCheck
-from harness.checks.description_agreement import differing_descriptions
 from harness.checks.diff import diff, not_compared
 from harness.checks.diff.series import diff_series
 from harness.checks.diff.times import Tolerances
 from harness.checks.invariants import OF_TABLE
 from harness.checks.invariants.table import Context
+from harness.checks.metadata import differing_metadata
 from harness.checks.profile_totals import differing_totals
 from harness.checks.violation import Outcomes, faults_or_pass
 from harness.model.source import Source
@@ -87,7 +87,7 @@ def _events(rule: AgreeCheck, source: Source, reference: Source, facts: Facts) -
         rule.max_device_skew_ns, rule.max_call_skew_ns, rule.max_region_skew_ns, rule.max_length_skew_ns
     )
     of_tables = (found for table in own for found in OF_TABLE.check("agree", table, context))
-    described = differing_descriptions(source, reference) if rule.agree == "regions" else ()
+    described = differing_metadata(source, reference) if rule.agree == "regions" else ()
     found = chain(diff(source, reference, wanted, limits), of_tables, described)
     yield from faults_or_pass(found, success if shared else None)
 

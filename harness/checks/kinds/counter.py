@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from harness.checks import contrasts
+from harness.checks import counter_values
 from harness.checks.check import Bounds, Mistakes, ProcessCheck, RunCheck
-from harness.checks.contrasts import Contrast
+from harness.checks.counter_values import CounterRule
 from harness.profiler import families
 from harness.profiler.counts import Counts
 from harness.profiler.format import process_formats
@@ -21,7 +21,7 @@ from harness.text import counted, listed, number
 CAPABILITY = "hardware_counters"
 
 
-class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
+class CounterCheck(CounterRule, ProcessCheck, RunCheck, frozen=True, kw_only=True):
     """Checks that a hardware counter exceeds that of a control kernel, has a given value per launch, or is not zero."""
 
     key = "counter"
@@ -102,7 +102,7 @@ def _check_counts(rule: CounterCheck, counts: Counts, archs: set[str], facts: Fa
     if failure := _no_launch(kernels, counts) or next(_bad_values(rule, kernels, counts, archs), None):
         return failure
     made = _launches_made(rule.kernel, facts) if counts.whole_process else 1
-    return contrasts.judge(rule, kernels, counts, {families.wave_size(arch) for arch in archs}, made)
+    return counter_values.judge(rule, kernels, counts, {families.wave_size(arch) for arch in archs}, made)
 
 
 def _why_unchecked(counter: str, counts: Counts, archs: set[str], facts: Facts) -> str | None:
@@ -151,7 +151,9 @@ def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, arch
 def _no_count(name: str, kernel: str, counts: Counts) -> Findings:
     values, launches = np.array(counts.of(kernel, name)), counts.launches[kernel]
     if len(values) < launches:
-        message = f"Expected a value of {name} for each of {counted(launches, 'launch')} of {kernel}, found {len(values):,}"
+        message = (
+            f"Expected a value of {name} for each of {counted(launches, 'launch')} of {kernel}, found {len(values):,}"
+        )
         yield failed(Reason.MISSING, message, "value-per-launch")
     elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
         message = f"Expected a valid count of {name} for {kernel}, found {number(values[bad][0])}"
@@ -188,7 +190,10 @@ def _disagreement(trace: Counts, database: Counts) -> list[Finding]:
     for kernel, counter in sorted(trace.values.keys() & database.values.keys()):
         for first, second in zip(trace.of(kernel, counter), database.of(kernel, counter), strict=False):
             if first != second:
-                message = f"Expected both files to have the same {counter} for each launch of {kernel}, found {number(first)} in the trace and {number(second)} in the database"
+                message = (
+                    f"Expected both files to have the same {counter} for each launch of {kernel}, "
+                    f"found {number(first)} in the trace and {number(second)} in the database"
+                )
                 failure = failed(Reason.MISMATCH, message, "values-equal")
                 if abs(first - second) >= 1:
                     return [failure]

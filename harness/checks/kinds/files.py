@@ -29,7 +29,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
 
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
-        failures = [*_copied_processes(facts), *_unmatched_ledgers(facts), *swapped_names(facts)]
+        failures = [*_duplicated_processes(facts), *_unmatched_ledgers(facts), *swapped_names(facts)]
         if run.is_folder:
             named = {*self.files, *(facts.expected_formats or ())}
             failures += (failure for format in sorted(named) for failure in _absent_reports(format, facts))
@@ -38,7 +38,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
                 failures += (absent_format(format, facts) for format in self.files if format in process_formats())
             yield from failures
             return
-        failures += (*_absent_processes(facts), *_described_and_absent(run), *_merged_from_others(facts))
+        failures += (*_absent_processes(facts), *_processes_with_only_metadata(run), *_wrong_merged_size(facts))
         failures += lost_ledgers(facts)
         if not known_crash(facts):  # profiles are written last
             failures += lost_profiles(run)
@@ -57,7 +57,10 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
                     failures.append(absent_format(format, facts))
             elif lacking and not run.uses_merged_trace:
                 names = listed(map(run.name_of, lacking))
-                message = f"Expected a {formats()[format].title} from each of {counted(len(run.processes), 'process')}, but {len(lacking)} wrote only {names}"
+                message = (
+                    f"Expected a {formats()[format].title} from each of {counted(len(run.processes), 'process')}, "
+                    f"but {len(lacking)} wrote only {names}"
+                )
                 failures.append(failed(Reason.MISSING, message, "file-per-process"))
         titles = " and a ".join(formats()[format].title for format in sorted(present))
         yield from or_pass(failures, f"The run has a {titles} from {counted(len(run.processes), 'process')}")
@@ -68,7 +71,9 @@ def absent_format(format: str, facts: Facts) -> Finding:
         return skipped(Reason.UNSUPPORTED, f"The run has no {formats()[format].title}: {cause}", capability=format)
     switch = formats()[format].switch
     hint = switch and f"the profiler writes this file with {switch}=ON; to check only one file, pass its path"
-    return failed(Reason.MISSING, f"Expected a {formats()[format].title} in the folder, found none", "file-present", hint=hint)
+    return failed(
+        Reason.MISSING, f"Expected a {formats()[format].title} in the folder, found none", "file-present", hint=hint
+    )
 
 
 def no_output(facts: Facts) -> Finding:
@@ -89,18 +94,23 @@ def _absent_reports(format: str, facts: Facts) -> Findings:
         # A profiler that was built with MPI gathers all ranks' profiles into one file.
         numbers = {artifact.number for artifact in run.reports if artifact.format == format}
         if None not in numbers and len(numbers) < len(run.processes) - run.uses_merged_trace:
-            message = f"Expected a {formats()[format].title} from each of {counted(len(run.processes), 'process')}, found {len(numbers)}"
+            message = (
+                f"Expected a {formats()[format].title} from each of {counted(len(run.processes), 'process')}, "
+                f"found {len(numbers)}"
+            )
             yield failed(Reason.MISSING, message, "file-per-process")
 
 
-def _copied_processes(facts: Facts) -> Findings:
+def _duplicated_processes(facts: Facts) -> Findings:
     if facts.run.uses_merged_trace:
         return
     owners: dict[object, str] = {}
     for outline in facts.outlines:
         for fingerprint in outline.fingerprints:
             if (first := owners.setdefault(fingerprint, outline.file)) != outline.file:
-                message = f"Expected each process to have its own events, but {outline.file} has the same events as {first}"
+                message = (
+                    f"Expected each process to have its own events, but {outline.file} has the same events as {first}"
+                )
                 yield failed(Reason.DUPLICATE, message, "own-events", artifact=outline.file)
                 return
 
@@ -122,15 +132,21 @@ def _unmatched_ledgers(facts: Facts) -> Findings:
     all_should_match = run.is_folder and len(run.main_ledgers) <= len(run.processes)
     one_should_match = any(outline.hip_calls for outline in facts.outlines)
     if (all_should_match and unmatched) or (one_should_match and len(unmatched) == len(run.main_ledgers)):
-        message = f"Expected a recording of process {listed(unmatched)}, which wrote a ledger, found only recordings of process {listed(sorted(recorded))}"
+        message = (
+            f"Expected a recording of process {listed(unmatched)}, which wrote a ledger, "
+            f"found only recordings of process {listed(sorted(recorded))}"
+        )
         yield failed(Reason.MISMATCH, message, "ledger-has-recording")
 
 
-def _described_and_absent(run: Run) -> Findings:
+def _processes_with_only_metadata(run: Run) -> Findings:
     numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
     described = {(file.parent, number): file for file in run.metadata_files if (number := number_in(file)) is not None}
     if numbers & described.keys() and (absent := [file for key, file in described.items() if key not in numbers]):
-        message = f"Expected a trace or a database from each process, but {counted(len(absent), 'process')} wrote only {listed(map(run.name_of, absent))}"
+        message = (
+            f"Expected a trace or a database from each process, "
+            f"but {counted(len(absent), 'process')} wrote only {listed(map(run.name_of, absent))}"
+        )
         yield failed(Reason.MISSING, message, "file-per-process")
     elif 0 in _silent_ranks(run):
         return
@@ -139,7 +155,7 @@ def _described_and_absent(run: Run) -> Findings:
         yield warned(Reason.MISSING, message, "numbered-from-zero")
 
 
-def _merged_from_others(facts: Facts) -> Findings:
+def _wrong_merged_size(facts: Facts) -> Findings:
     """Warns if a merged trace's size is not the sum of the ranks' traces, which the merge concatenates."""
     run = facts.run
     if run.uses_merged_trace:
@@ -148,7 +164,10 @@ def _merged_from_others(facts: Facts) -> Findings:
         beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
         if (parts := sum(trace.size for trace in beside)) != merged.size:
             cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
-            message = f"Expected the merged trace to have the {parts:,} bytes of the ranks' traces, found {merged.size:,}. Perhaps {cause}"
+            message = (
+                f"Expected the merged trace to have the {parts:,} bytes of the ranks' traces, found {merged.size:,}. "
+                f"Perhaps {cause}"
+            )
             yield warned(Reason.MISMATCH, message, "merged-size", artifact=run.name_of(merged.path))
 
 
@@ -162,7 +181,9 @@ def _absent_processes(facts: Facts) -> Findings:
     holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks - silent) if 0 in ranks else []
     expected -= len(silent - ranks)
     if found < expected or (holes and len(ranks) == found):
-        message = f"Expected output from {counted(max(expected, found + len(holes)), 'process')}, found output from {found:,}"
+        message = (
+            f"Expected output from {counted(max(expected, found + len(holes)), 'process')}, found output from {found:,}"
+        )
         if holes:
             message += f". There is none from rank {listed(holes, 8)}"
         hint = "ranks overwrite each other unless ROCPROFSYS_USE_PID is ON"

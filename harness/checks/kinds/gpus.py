@@ -28,12 +28,18 @@ class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
             gpus = [gpu for gpu in used.gpus if gpu in listed_gpus]
         else:
             gpus = list(used.gpus[: len(chosen_devices(facts.recordings))])
-        names = f" ({listed(gpus, 8)})" if gpus else ""
-        used_gpus = f"{counted(len(gpus), 'GPU')}{names}, going {used.source}"
+        names = f": {listed(gpus, 8)}" if gpus else ""
+        used_gpus = f"{counted(len(gpus), 'GPU')}{names} (counted {used.source})"
         if len(gpus) >= self.gpus:
             yield facts.participants.warning or passed(f"The program used {used_gpus}")
         elif listed_gpus:
-            yield failed(Reason.FLAT, f"Expected the program to use at least {counted(self.gpus, 'GPU')}, but it used {used_gpus}", "enough-gpus")
+            yield failed(
+                Reason.FLAT,
+                f"Expected the program to use at least {counted(self.gpus, 'GPU')}, but it used {used_gpus}",
+                "enough-gpus",
+            )
         else:
-            message = f"Expected the program to use at least {counted(self.gpus, 'GPU')}, but no GPU is listed or sampled"
+            message = (
+                f"Expected the program to use at least {counted(self.gpus, 'GPU')}, but no GPU is listed or sampled"
+            )
             yield failed(Reason.MISSING, message, "gpus-listed")

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import field
 from msgspec.structs import asdict, replace
 
-from harness.checks import cut_traces
+from harness.checks import truncation
 from harness.checks.check import Mistakes, RecordingCheck
 from harness.checks.invariants import OF_SOURCE, OF_TABLE, OF_WORK
 from harness.checks.invariants.table import Context
@@ -97,14 +97,16 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
         if not recording.health.readable:
             yield from failures
             return
-        if self.health == "complete" and not failures and cut_traces.could_hide_a_cut(recording, facts):
-            yield from cut_traces.by_other_sources(recording, facts)
+        if self.health == "complete" and not failures and truncation.may_be_truncated_unnoticed(recording, facts):
+            yield from truncation.check_by_other_sources(recording, facts)
             return
         content = f"{counted(len(recording.spans), 'span')} and {counted(recording.sample_count, 'sample')}"
         success = _SUCCESS[self.health].format(content=content) if _has_subject(self, recording) else None
-        is_of_the_file = self.health in ("complete", "sound")
+        checks_file_structure = self.health in ("complete", "sound")
         found = (
-            () if is_of_the_file else _violations(self.health, Context(facts.source(recording), facts, asdict(self)))
+            ()
+            if checks_file_structure
+            else _violations(self.health, Context(facts.source(recording), facts, asdict(self)))
         )
         yield from faults_or_pass(chain(failures, found), success)
 

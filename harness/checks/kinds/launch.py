@@ -39,7 +39,7 @@ class LaunchCheck(RunCheck, frozen=True, kw_only=True):
         if self.launch == "program":
             yield from check_program(facts, self.max_child_share)
         elif self.launch == "log":
-            found = [*_log_findings(facts), *_unprinted(facts)]
+            found = [*_log_findings(facts), *_missing_log_lines(facts)]
             yield from or_pass(
                 found, f"The {len(run.log):,} lines of the log have no error or warning" if run.log else None
             )
@@ -79,7 +79,7 @@ def skip_of(facts: Facts) -> Finding | None:
     return skipped(Reason.NO_TRANSFERS, line)
 
 
-def beside_a_known_crash(facts: Facts) -> Findings:
+def failures_before_crash(facts: Facts) -> Findings:
     """Yields the workload's own failures in a run where a known defect crashed the profiler.
 
     That crash happens while the profiler writes its files, so it cannot explain an earlier failure of the workload.
@@ -101,7 +101,10 @@ def _bad_ending(facts: Facts) -> Findings:
 
 def _unverified(facts: Facts) -> Findings:
     if unverified := [ledger for ledger in facts.run.ledgers if not ledger.verified]:
-        message = f"Expected the workload to verify its results, but the ledger of process {unverified[0].pid} says that they were not verified"
+        message = (
+            f"Expected the workload to verify its results, "
+            f"but the ledger of process {unverified[0].pid} says that they were not verified"
+        )
         yield failed(Reason.CRASHED, message, "results-verified")
 
 
@@ -119,7 +122,7 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     for line, pattern in _relevant(causes, facts):
         if breaking(pattern.invariant) and pattern.reason != Reason.CRASHED:
             continue
-        message = f"{failure.text}. The log says: {line[:300]}"
+        message = f"The log says: {line[:300]}. {failure.text}"
         return replace(failure, text=message, hint=pattern.hint or failure.hint, subject=line)
     return replace(failure, log_tail=last_lines(run))
 
@@ -134,13 +137,19 @@ def _failure(facts: Facts) -> Finding | None:
         advice = "raise the limit with --timeout; writing a large trace can take minutes"
         return failed(Reason.TIMEOUT, message, "ends-in-time", hint=advice)
     if how not in ("exited", "signalled"):
-        text = f"The launch {WAS_INTERRUPTED}" if how == "interrupted" else "The launch never finished: it is still running, or was killed"
+        text = (
+            f"The launch {WAS_INTERRUPTED}"
+            if how == "interrupted"
+            else "The launch never finished: it is still running, or was killed"
+        )
         return failed(Reason.UNFINISHED, ending.message or text, "launch-finishes")
     status = code + 128 if how == "signalled" else code  # the shell's convention
     if status == expected or (status and expected == "nonzero"):
         return None
     if expected:
-        return failed(Reason.MISMATCH, f"Expected the exit status {expected}, but the workload {_how(ending)}", "exit-status")
+        return failed(
+            Reason.MISMATCH, f"Expected the exit status {expected}, but the workload {_how(ending)}", "exit-status"
+        )
     hint = "rocprof-sys-run exits silently with 255 if it cannot start the command" if code == 255 else None
     message = f"Expected the exit status 0, but the workload {_how(ending)}"
     return failed(Reason.CRASHED, message, "exit-status", hint=hint)
@@ -208,7 +217,7 @@ def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tu
             yield line, pattern
 
 
-def _unprinted(facts: Facts) -> Findings:
+def _missing_log_lines(facts: Facts) -> Findings:
     """Yields a failure for each `must_print` pattern that no line of the log matches.
 
     Nothing is required if the launch failed, or if another program ran in place of the rule set's workload.

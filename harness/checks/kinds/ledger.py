@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from harness.checks.check import RecordingCheck
-from harness.checks.description_agreement import other_owner_than_ledger
 from harness.checks.diff import diff, differing_totals
+from harness.checks.metadata import wrong_process_id
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.violation import Outcomes, faults_or_pass
 from harness.model.schema import TABLES
@@ -22,7 +22,7 @@ _KINDS = {
     "kernels": ("kernel",),
     "copies": ("copy",),
 }
-_BY_KERNELS = "add kernel_dispatch to the traced domains, because HIP performs some copies with kernels"
+_TRACE_KERNELS_HINT = "add kernel_dispatch to the traced domains, because HIP performs some copies with kernels"
 
 
 class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
@@ -46,23 +46,23 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
             return check_traffic(self, recording, facts)
         source = facts.source(recording)
         wanted = comparisons(_KINDS[self.ledger], source, facts)
-        owners = other_owner_than_ledger(source, facts.ledger) if self.ledger == "calls" and facts.ledger else ()
+        owners = wrong_process_id(source, facts.ledger) if self.ledger == "calls" and facts.ledger else ()
         outcomes = chain((outcome for one in wanted for outcome in _differences(one, facts)), owners)
         return faults_or_pass(outcomes, "; ".join(filter(None, (one.scope for one in wanted))))
 
 
 def _differences(comparison: Comparison, facts: Facts) -> Outcomes:
-    doubt = _BY_KERNELS if comparison.kind == "copy" and not is_traced("kernel", facts) else None
+    caveat = _TRACE_KERNELS_HINT if comparison.kind == "copy" and not is_traced("kernel", facts) else None
     if comparison.rows:
         rows_differ = False
         for found in diff(comparison.rows, comparison.recorded, TABLES):
             rows_differ |= bool(found.wrong.any())
             is_missing = found.invariant.startswith("copy-in-") and found.tables[0].source == "ledger"
-            yield replace(found, doubt=doubt) if is_missing else found
+            yield replace(found, caveat=caveat) if is_missing else found
         if rows_differ and comparison.rows.coverage == "exact":  # the totals would repeat the same fault
             return
     for totals in comparison.totals():
         if failure := differing_totals(totals):
             is_missing = totals.noun == "copy" and totals.found.total() < totals.expected.total()
-            yield replace(failure, status=Status.WARN, hint=doubt) if doubt and is_missing else failure
+            yield replace(failure, status=Status.WARN, hint=caveat) if caveat and is_missing else failure
             return

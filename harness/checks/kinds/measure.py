@@ -54,7 +54,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     """
 
     @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
+    def expanded(cls, entry: Entry) -> Entry:
         return {**entry, "measure": as_list(entry["measure"])}
 
     @property
@@ -115,7 +115,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
                 own = [one for alike in among_peers for one in alike]
         yield from or_pass(failures, "; ".join(measures.spreads(own)))
 
-    def why_unjudged(self, measurements: Sequence[Measured]) -> str:
+    def why_not_applied(self, measurements: Sequence[Measured]) -> str:
         """Explains why a check or a site's minimum gave no finding for these measurements."""
         own = self.select(measurements)
         if not own:
@@ -146,7 +146,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         for fast, *_ in grouped(ahead, lambda one: measures.subject(one.measurement)).values():
             text = far_ahead_message(fast, name_of(fast.measurement), f"its {counted(fast.peers, 'peer')}")
             finding = as_far_ahead(failure_of(fast.measurement, text, "like-peers"))
-            # A link only warns, because its rated speed shows that the other links are healthy. GPUs have no such rating.
+            # A link only warns, because its rated speed shows that the others are healthy. GPUs have no such rating.
             yield replace(finding, status=Status.WARN) if "source" in fast.measurement.labels else finding
 
     def _absent(self, name: str, measurements: Sequence[Measured]) -> Finding:
@@ -155,9 +155,18 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             wanted = ", ".join(f"{key} = {value}" for key, value in self.labels.items())
             have = (", ".join(f"{key} = {one.labels.get(key, 'nothing')}" for key in self.labels) for one in named)
             hint = f"the run's measurements have {listed(dict.fromkeys(have))}"
-            return failed(Reason.MISSING, f"Expected a measurement of {name} with the labels {wanted}, found none", "measured", hint=hint)
+            return failed(
+                Reason.MISSING,
+                f"Expected a measurement of {name} with the labels {wanted}, found none",
+                "measured",
+                hint=hint,
+            )
         names = dict.fromkeys(one.name for one in measurements)
-        hint = suggestion(name, names) if names else "a run has measurements only if its workload succeeded and wrote a ledger"
+        hint = (
+            suggestion(name, names)
+            if names
+            else "a run has measurements only if its workload succeeded and wrote a ledger"
+        )
         return failed(Reason.MISSING, f"Expected a measurement named {name}, found none", "measured", hint=hint)
 
 
@@ -170,13 +179,19 @@ def _out_of_bounds(own: Sequence[Measured], bounds: Bounds) -> Findings:
 
 
 def too_slow_message(slow: Comparison, name: str, peers: str, least: float) -> str:
-    reference = figures.amount(slow.reference, slow.measurement.unit)
-    return f"Expected {name} to reach {least:.0%} of the performance of {peers}, found {value_of(slow.measurement)} against their {reference} ({slow.share:.0%})"
+    reference = measures.amount(slow.reference, slow.measurement.unit)
+    return (
+        f"Expected {name} to reach {least:.0%} of the performance of {peers}, "
+        f"found {value_of(slow.measurement)} against their {reference} ({slow.share:.0%})"
+    )
 
 
 def far_ahead_message(fast: Comparison, name: str, peers: str) -> str:
-    reference = figures.amount(fast.reference, fast.measurement.unit)
-    return f"Expected {name} to be close to {peers}, found {value_of(fast.measurement)} against their {reference} ({fast.share:,.1f} times their performance)"
+    reference = measures.amount(fast.reference, fast.measurement.unit)
+    return (
+        f"Expected {name} to be close to {peers}, "
+        f"found {value_of(fast.measurement)} against their {reference} ({fast.share:,.1f} times their performance)"
+    )
 
 
 def as_far_ahead(finding: Finding) -> Finding:
@@ -190,7 +205,7 @@ def skip_of_rates(cause: str) -> Finding:
 
 
 def value_of(measurement: Measured) -> str:
-    return figures.amount(measurement.value, measurement.unit)
+    return measures.amount(measurement.value, measurement.unit)
 
 
 def name_of(measurement: Measured) -> str:
@@ -207,9 +222,9 @@ def name_of(measurement: Measured) -> str:
         where = f" at {addresses}" if ":" in addresses else ""
     else:
         where = f" to GPU {measurement.peer} ({addresses})"
-    return figures.title(measurement) + where
+    return measures.title(measurement) + where
 
 
 def failure_of(measurement: Measured, text: str, invariant: str) -> Finding:
-    where = {"gpu": measurement.gpu, "peer": measurement.peer, "subject": figures.subject(measurement)}
+    where = {"gpu": measurement.gpu, "peer": measurement.peer, "subject": measures.subject(measurement)}
     return failed(Reason.OUT_OF_RANGE, text, invariant, **where)

@@ -62,7 +62,10 @@ def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
     gpus = facts.run.record.gpus if facts.run.record else []
     failures = []
     for own in grouped((one for one in rates if _is_wrong(one, gpus)), lambda one: one.name).values():
-        text = f"Expected {name_of(own[0])} to be {_possible_range(own[0], gpus)}, found {value_of(own[0])}, which is impossible"
+        text = (
+            f"Expected {name_of(own[0])} to be {_possible_range(own[0], gpus)}, found {value_of(own[0])}, "
+            f"which is impossible"
+        )
         if own[1:]:
             text += f". The same is true of {len(own) - 1:,} more of the {own[0].name} measurements"
         failure = failure_of(own[0], text, "rate-possible")
@@ -91,7 +94,10 @@ def _false_loads(facts: Facts) -> Findings:
     for ledger in filter(makes_measurements, facts.run.ledgers):
         for load in invalid_load_labels(ledger, facts.run):
             where = f"the ledger of {ledger.workload} (process {ledger.pid})"
-            text = f"Expected only peak-load measurements in {where}, because the launch asked for peak load, found some with the load {load}"
+            text = (
+                f"Expected only peak-load measurements in {where}, because the launch asked for peak load, "
+                f"found some with the load {load}"
+            )
             hint = "measurements below peak load are not compared with their peers or with a site's minimums"
             yield failed(Reason.MISMATCH, text, "peak-load", hint=hint)
 

@@ -9,7 +9,7 @@ from harness.checks import growth, readings
 from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck
 from harness.checks.defects.matching import has_known_cause
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
-from harness.checks.traffic import drivers_word
+from harness.checks.traffic import driver_note
 from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
@@ -41,7 +41,7 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
     """
 
     @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
+    def expanded(cls, entry: Entry) -> Entry:
         return {**entry, "metric": as_list(entry["metric"])}
 
     @property
@@ -95,7 +95,10 @@ def _usable(series: Sequence[Series]) -> Findings:
     for gpu, own in gpus.items():
         if not any(has_readings(one.readings) for one in own):
             count = len({one.metric for one in own})
-            message = f'Expected a real reading of at least one metric, but all {count} metrics read 0 or "not supported" throughout'
+            message = (
+                f"Expected a real reading of at least one metric, "
+                f'but all {count} metrics read 0 or "not supported" throughout'
+            )
             failures.append(failed(Reason.SENTINEL, message, "supported", gpu=gpu))
     yield from or_pass(failures, f"The file has readings from {counted(len(gpus), 'GPU')}" if gpus else None)
 
@@ -140,7 +143,10 @@ def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts
         return []
     failures = [failure for own in by_gpu for failure in own]
     if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, facts):
-        message = f"Expected {title(metric)} of at least 1 MB, but every reading in this trace is under 1 MB, so it cannot be checked"
+        message = (
+            f"Expected {title(metric)} of at least 1 MB, but every reading in this trace is under 1 MB, "
+            f"so it cannot be checked"
+        )
         return [failed(Reason.OUT_OF_RANGE, message, "memory-use-possible", metric=metric)]
     if rule.expect in _APPLY_TO_IDLE_GPUS and rule.each != "any":
         for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
@@ -175,7 +181,9 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
         if rule.optional and _may_be_left_out(metric, gpu, recording, facts):
             yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it", "metric-recorded")
         else:
-            yield failed(reason, f"Expected {title(metric)} on each GPU that was used, but it {seen}", "metric-recorded")
+            yield failed(
+                reason, f"Expected {title(metric)} on each GPU that was used, but it {seen}", "metric-recorded"
+            )
     elif rule.optional and (never := readings.never_supported(series)):
         message = f"{title(metric)} reads {never} throughout; the GPU may not support it"
         yield warned(Reason.SENTINEL, message, "supported")
@@ -197,11 +205,14 @@ def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recordin
         if not failure and (grew := sum(link.growth for link in together)) <= noise:
             link = together[0].link if one_link else None
             name = title(metric) if link is None else f"{title(metric)} on link {link}"
-            message = f"Expected {name} to grow by over {number(noise, 'KB')}, but it grew by only {number(grew, 'KB')}, as an idle link does"
+            message = (
+                f"Expected {name} to grow by over {number(noise, 'KB')}, but it grew by only {number(grew, 'KB')}, "
+                f"as an idle link does"
+            )
             hint = 'if the program really sends so little data, set "min" in the check'
             failure = failed(Reason.FLAT, message, "grows", link=link, hint=hint)
         if failure and failure.reason == Reason.FLAT and not one_link:
-            yield replace(failure, text=failure.text + drivers_word(facts.run, metric, gpu))
+            yield replace(failure, text=failure.text + driver_note(facts.run, metric, gpu))
         elif failure:
             yield failure
 
@@ -221,7 +232,12 @@ def _none_recorded(wanted: Sequence[str], recording: Recording, facts: Facts) ->
         hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
         if any("ROCPROFSYS_USE_AMD_SMI=false" in line for line in facts.run.log or ()):
             hint = "the log says that the profiler found no GPU"
-        return failed(Reason.MISSING, "Expected GPU metrics, but no GPU counter of any kind is recorded", "metric-recorded", hint=hint)
+        return failed(
+            Reason.MISSING,
+            "Expected GPU metrics, but no GPU counter of any kind is recorded",
+            "metric-recorded",
+            hint=hint,
+        )
     present = sorted({series.metric for series in recording.series})
     unknown = [name for name in wanted if name not in BY_NAME]
     close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""

@@ -38,7 +38,7 @@ class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
         found = list(re.finditer(self.output, text, re.MULTILINE))
         if len(found) in self.count:
             success = passed(f"The log matches /{self.output}/ {counted(len(found), 'time')}")
-            yield _unless_cut(self.count, run.folder / log.FILE_NAME) or success
+            yield _failure_if_log_too_large(self.count, run.folder / log.FILE_NAME) or success
             return
         message = f"Expected {self.count.of('match')} of /{self.output}/ in the log, found {len(found):,}"
         if not found:
@@ -88,7 +88,11 @@ class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
         for file in files:
             name = run.name_of(file)
             if not file.stat().st_size:
-                failures.append(failed(Reason.TRUNCATED, f"Expected some content, but {name} is empty", "file-not-empty", artifact=name))
+                failures.append(
+                    failed(
+                        Reason.TRUNCATED, f"Expected some content, but {name} is empty", "file-not-empty", artifact=name
+                    )
+                )
             elif self.matches and not re.search(self.matches, "\n".join([*log.read_log(file), ""]), re.MULTILINE):
                 message = f"Expected a match of /{self.matches}/ in {name}, found none"
                 failures.append(failed(Reason.MISSING, message, "file-matches", artifact=name))
@@ -102,10 +106,13 @@ def _pattern_mistakes(key: str, pattern: str) -> Mistakes:
         yield (key,), "the pattern matches any text, so the check could never fail"
 
 
-def _unless_cut(count: Bounds, path: Path) -> Finding | None:
+def _failure_if_log_too_large(count: Bounds, path: Path) -> Finding | None:
     """Returns a failure if the count has an upper bound and the log is so large that only its two ends were read."""
     if count.max is not None and path.is_file() and path.stat().st_size > 2 * log.BYTES_AT_EACH_END:
         limit = f"{2 * log.BYTES_AT_EACH_END // 10**6} MB"
-        message = f"The matches cannot be counted, because the log is over the limit of {limit} and only its start and end were read"
+        message = (
+            f"The matches cannot be counted, "
+            f"because the log is over the limit of {limit} and only its start and end were read"
+        )
         return failed(Reason.OUT_OF_RANGE, message, "log-whole")
     return None

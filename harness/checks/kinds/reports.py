@@ -61,8 +61,12 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
         selection = f"on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
         if len(chosen) < self.min_experiments:
             names = dict.fromkeys(f"{one.name} at {one.virtual_speedup}%" for one in everything)
-            message = f"Expected at least {counted(self.min_experiments, 'experiment')} {selection}, found {len(chosen):,}"
-            yield failed(Reason.MISSING, message, "experiment-count", hint=f"the run's experiments are {listed(names, 6)}")
+            message = (
+                f"Expected at least {counted(self.min_experiments, 'experiment')} {selection}, found {len(chosen):,}"
+            )
+            yield failed(
+                Reason.MISSING, message, "experiment-count", hint=f"the run's experiments are {listed(names, 6)}"
+            )
         elif self.speedup:
             yield from self._check_speedups(everything, self.speedup, selection)
         else:
@@ -80,11 +84,15 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
             one for one in predictions(experiments) if self._is_about(one.experiment, one.point, one.virtual_speedup)
         ]
         if not (own := [one for one in own if one.count >= self.min_experiments]):
-            message = f"Expected a predicted speed-up from the experiments {selection}, found none. A prediction needs {counted(self.min_experiments, 'experiment')} on the same code, and some at a virtual speed-up of 0% to compare with"
+            message = (
+                f"Expected a predicted speed-up from the experiments {selection}, found none. A prediction needs "
+                f"{counted(self.min_experiments, 'experiment')} on the same code, "
+                f"and some at a virtual speed-up of 0% to compare with"
+            )
             yield failed(Reason.MISSING, message, "speedup-known")
             return
         wrong = [
-            failed(Reason.OUT_OF_RANGE, f"Expected a speed-up of {bounds}%, but making {one}", "speedup")
+            failed(Reason.OUT_OF_RANGE, f"Expected a speed-up of {bounds}%, but {one}", "speedup")
             for one in own
             if one.speedup not in bounds
         ]

@@ -17,14 +17,14 @@ from harness.checks.check import Bounds, Counting, Entry, Mistakes, RecordingChe
 from harness.checks.selector import (
     Selector,
     described,
+    missing_selector_fields,
     misspellings,
     misspelt_categories,
     misspelt_name,
     nearest,
     plain_names,
-    plain_names,
     qualifiers,
-    undecided,
+    select,
     unknown_categories,
 )
 from harness.checks.span_bounds import STATISTICS, quoted
@@ -39,7 +39,7 @@ from harness.rule_keys import Natural, Positive, Text, about, as_list
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
 
-_WHOLE_NAMES = 'a name must match in full; to match part of it, use "contains" in a rule, or -s in place of -l'
+_FULL_NAME_HINT = 'a name must match in full; to match part of it, use "contains" in a rule, or -s in place of -l'
 _BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 
 
@@ -87,12 +87,12 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     """
 
     @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
+    def expanded(cls, entry: Entry) -> Entry:
         entry = {**entry, "span": {**entry["span"], "category": as_list(entry["span"].get("category", []))}}
         for key in _BOUNDS:
             if not isinstance(exact := entry.get(key, {}), dict):
                 entry[key] = {"min": exact, "max": exact}
-        return super().spelt_out(entry)
+        return super().expanded(entry)
 
     @property
     def judges_timing(self) -> bool:
@@ -106,10 +106,13 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
         yield from regex_mistakes(self.span.pattern, "span", "pattern")
         yield from self.count.mistakes("count")
         if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
-            yield ("format",), 'a timemory profile has no "arguments" or "kind"; its "category" is a component, such as wall_clock'
+            yield (
+                ("format",),
+                'a timemory profile has no "arguments" or "kind"; its "category" is a component, such as wall_clock',
+            )
         elif self.format not in (None, "timemory", *timeline_formats()):
             yield ("format",), "that format has no spans"
-        yield from self._unanswerable()
+        yield from self._unsupported_keys()
         for key in _BOUNDS:
             if bounds := getattr(self, key):
                 yield from bounds.mistakes(key)
@@ -117,14 +120,21 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
             if isinstance(wanted, Bounds):
                 yield from wanted.mistakes("arguments", name)
 
-    def _unanswerable(self) -> Mistakes:
+    def _unsupported_keys(self) -> Mistakes:
         if self.format == "timemory" and (self.median_ns or self.p95_ns or self.bytes or self.span.gpu is not None):
-            yield ("format",), 'a timemory profile has only totals and means, so "median_ns", "p95_ns", "bytes" and "gpu" cannot be checked'
+            yield (
+                ("format",),
+                'a timemory profile has only totals and means, so "median_ns", "p95_ns", '
+                '"bytes" and "gpu" cannot be checked',
+            )
         if self.format == "timemory" and self.elapsed_ns:
             yield ("format",), 'a profile has no timestamps, so it has no "elapsed_ns"'
         poolable = set() if self.format == "timemory" else {"mean_ns"}
         if self.processes == "total" and (others := self.statistics.keys() - poolable):
-            yield ("processes",), f'"{min(others)}" applies per process; move it to a check without "processes": "total"'
+            yield (
+                ("processes",),
+                f'"{min(others)}" applies per process; move it to a check without "processes": "total"',
+            )
         if self.span.gpu is not None and self.span.kind in ("hip", "region"):
             yield ("span", "gpu"), "only kernels and copies have a GPU"
         if self.bytes and self.span.kind not in (None, "copy"):
@@ -177,25 +187,25 @@ def _plain(profile: Path) -> str:
 
 
 def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
-    if failures := [*unknown_categories(rule.span, facts.recordings), *undecided(rule.span, recording)]:
+    if failures := [*unknown_categories(rule.span, facts.recordings), *missing_selector_fields(rule.span, recording)]:
         yield from failures
         return
     spans = select(rule.span, recording)
     if not len(spans) and 0 in rule.count:
         failures += misspellings(rule.span, recording)
     if rule.count.max is not None or rule.outline or rule.statistics:
-        failures += uncountable(recording)
+        failures += lost_packets(recording)
     if rule.processes != "total" and len(spans) not in rule.count:
         yield from (*judge_count(rule, len(spans), recording), *failures)
         return
     what = described(rule.span, len(spans))
     origin = min((int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)), default=0)
-    failures += span_bounds.broken(_asked_for(rule, spans), origin)
+    failures += span_bounds.invalid_spans(_asked_for(rule, spans), origin)
     if rule.duration_ns:
         failures += span_bounds.wrong_durations(spans, rule.duration_ns, origin)
     if rule.statistics and rule.processes != "total":
         failures += span_bounds.wrong_statistics(spans, rule.statistics, what, origin)
-    if rule.bytes and (other := _sized_instead(rule, spans, facts)):
+    if rule.bytes and (other := _other_file_with_sizes(rule, spans, facts)):
         what += f"; their sizes are checked in {other.path.name}"
     elif rule.bytes:
         failures += span_bounds.wrong_sizes(spans, rule.bytes, origin)
@@ -206,7 +216,7 @@ def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
     yield from or_pass(failures, f"Found {what}")
 
 
-def _sized_instead(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
+def _other_file_with_sizes(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
     """Returns another file of the process that has the sizes of all the selected copies, if this file has none.
 
     A legacy trace stores no sizes. The other file is enough only if the rule is also applied to it.
@@ -240,7 +250,7 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
     yield from or_pass(failures, f"Found {described(rule.span, count)} in the {component} profile")
 
 
-def uncountable(recording: Recording) -> Findings:
+def lost_packets(recording: Recording) -> Findings:
     """Yields a failure if the trace lost packets, since the lost events might have broken an upper bound on a count."""
     if any(trouble.reason == Reason.DATA_LOSS and not trouble.benign for trouble in recording.health.troubles):
         message = "The events cannot be counted, because the trace records that it lost packets"
@@ -292,7 +302,10 @@ def _arguments(rule: SpanCheck, spans: Spans, origin: int) -> Findings:
             distances = {seen: _distance(seen, wanted) for seen in set(bad.values())}
             worst, seen = max(bad.items(), key=lambda item: distances[item[1]])
             found = "no such argument" if seen is None else seen
-            message = f'Expected the argument "{name}" to be {wanted}, found {found} in {quoted(spans, worst, origin)}. {len(bad):,} of {len(spans):,} spans do not match'
+            message = (
+                f'Expected the argument "{name}" to be {wanted}, found {found} in {quoted(spans, worst, origin)}. '
+                f"{len(bad):,} of {len(spans):,} spans do not match"
+            )
             hint = did_you_mean(name, arguments[worst]) if seen is None else None
             yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message, "span-argument", hint=hint)
 
@@ -358,13 +371,17 @@ def judge_outline(
         label = f'"{wanted.name}"' if wanted.name else f'a name that contains "{wanted.contains}"'
         expected = f"{label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
         if row is None:
-            yield failed(Reason.MISSING, f"Expected row {position} of the outline to be {expected}, found no such row", "span-outline")
+            yield failed(
+                Reason.MISSING,
+                f"Expected row {position} of the outline to be {expected}, found no such row",
+                "span-outline",
+            )
             return
         name, count, depth = row
         named = wanted.name in (None, name, (plain or {}).get(name)) and (wanted.contains or "") in name
         if not named or (count, depth) != (wanted.count, wanted.depth):
             seen = f'"{name}", {counted(count, "time")} at depth {depth}'
-            hint = _WHOLE_NAMES if not named and wanted.name and wanted.name in name else None
+            hint = _FULL_NAME_HINT if not named and wanted.name and wanted.name in name else None
             message = f"Expected row {position} of the outline to be {expected}, found {seen}"
             yield failed(Reason.MISMATCH, message, "span-outline", hint=hint)
             return

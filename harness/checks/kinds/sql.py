@@ -61,7 +61,7 @@ class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
     asks_sql = True
 
     @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
+    def expanded(cls, entry: Entry) -> Entry:
         return {**entry, "query": entry["sql"], "error_message": entry.get("description", "")}
 
     def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
@@ -118,7 +118,11 @@ def judge_answer(query: Query, answer: Table | QueryError, table: str | None = N
     if not values or None in values:
         return failure(Reason.MISSING, "NULL" if values else "no row")
     if any(isinstance(v, bytes) or isinstance(v, str) != isinstance(expected, str) for v in values):
-        advice = 'remove the quotes from "expected_result"' if isinstance(expected, str) else """CAST the query's value, or put quotes around "expected_result\""""
+        advice = (
+            'remove the quotes from "expected_result"'
+            if isinstance(expected, str)
+            else """CAST the query's value, or put quotes around "expected_result\""""
+        )
         return failure(Reason.QUERY_ERROR, f"{values[0]!r:.80}, which has another type; {advice}")
     # Upstream reads only the first row. Here, every row must pass.
     seen = listed(f"{value!r:.80}" for value in values) + (f" in {len(values):,} rows" if len(values) > 1 else "")

@@ -14,7 +14,7 @@ from harness.text import counted, did_you_mean, listed
 
 _SCHEMA = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY length(name), name"
 _PLAIN_VIEW = re.compile(r"""CREATE VIEW [`"]?\w+[`"]?\s+AS\s+SELECT\s+\*\s+FROM\s+[`"]?(\w+)[`"]?\s*""", re.IGNORECASE)
-_OF_A_PROCESS = re.compile(r"(rocpd_\w+)_(?:[0-9a-f]_?){32}")
+_PER_PROCESS_TABLE = re.compile(r"(rocpd_\w+)_(?:[0-9a-f]_?){32}")
 _AS_A_SOURCE = re.compile(r"\b(from|join)\s+\{table_name\}(?![\w.])", re.IGNORECASE)
 _NEVER_IN_A_VIEW = re.compile(r"rowid|\boid\b|indexed", re.IGNORECASE)
 
@@ -54,7 +54,9 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
         if not (matches := _matches(self, schema)):
             close = did_you_mean(self.name or self.name_prefix or "", (name for name, _, _ in schema.rows))
             what = f"is named '{self.name}'" if self.name else f"starts with '{self.name_prefix}'"
-            yield failed(Reason.MISSING, f"Expected a table or view that {what}, found none", "table-present", hint=close)
+            yield failed(
+                Reason.MISSING, f"Expected a table or view that {what}, found none", "table-present", hint=close
+            )
         for name, source in matches.items():
             if failure := _shape_failure(self, name, *(answer_to(recording, asked) for asked in _shape(self, name))):
                 yield failure
@@ -81,7 +83,7 @@ def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
     if len(matches) < 2:
         return matches
     # A prefix such as `rocpd_region` must not match a user's own table, such as `rocpd_region_old`.
-    own = {name for table in filter(None, map(_OF_A_PROCESS.fullmatch, tables)) for name in (table[0], table[1])}
+    own = {name for table in filter(None, map(_PER_PROCESS_TABLE.fullmatch, tables)) for name in (table[0], table[1])}
     return {name: matches[name] for name in matches if name in own or not name.startswith("rocpd_")} or matches
 
 
@@ -111,7 +113,9 @@ def _shape_failure(rule: TableCheck, name: str, header: Table | QueryError, rows
         error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
         return failed(error.reason, f"'{name}' cannot be read: {error}", "table-readable")
     if absent := [column for column in rule.required_columns if column not in header.columns]:
-        message = f"Expected '{name}' to have all required columns, but it lacks the column {listed(map(repr, absent), 8)}"
+        message = (
+            f"Expected '{name}' to have all required columns, but it lacks the column {listed(map(repr, absent), 8)}"
+        )
         return failed(Reason.MISSING, message, "table-columns", hint=did_you_mean(absent[0], header.columns))
     if (count := rows.rows[0][0]) < rule.min_rows:
         message = f"Expected at least {counted(rule.min_rows, 'row')} in '{name}', found {count:,}"
@@ -122,7 +126,11 @@ def _shape_failure(rule: TableCheck, name: str, header: Table | QueryError, rows
 def _skip(query: Query, facts: Facts) -> Finding | None:
     what = query.description or query.query
     if cause := facts.why_missing(query.requires):
-        return skipped(Reason.UNSUPPORTED, f"{what}: the query needs {query.requires}, but {cause}", capability=query.requires)
+        return skipped(
+            Reason.UNSUPPORTED, f"{what}: the query needs {query.requires}, but {cause}", capability=query.requires
+        )
     if categories := set(query.gpu_category_to_skip) & set(facts.options.gpu_category_to_skip):
-        return skipped(Reason.EXCLUDED, f"{what}: the query is left out by --gpu-category-to-skip {listed(sorted(categories))}")
+        return skipped(
+            Reason.EXCLUDED, f"{what}: the query is left out by --gpu-category-to-skip {listed(sorted(categories))}"
+        )
     return None

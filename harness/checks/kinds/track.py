@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.checks import readings
 from harness.checks.check import Mistakes, RecordingCheck
-from harness.checks.kinds.span import uncountable
+from harness.checks.kinds.span import lost_packets
 from harness.checks.readings import Expectation
 from harness.profiler.metrics import BY_NAME, title, track_names
 from harness.profiler.recording import Recording, Series
@@ -48,7 +48,7 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
         if self.expect == "active":
             failures += _inactive(self, tracks, recording, facts)
         elif self.expect == "paired":
-            failures += (*_unpaired(tracks), *uncountable(recording))
+            failures += (*_unpaired(tracks), *lost_packets(recording))
             if not failures and not any(len(one.values) for one in tracks):
                 return
         yield from failures
@@ -85,9 +85,14 @@ def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, fact
         message = f'Expected real readings in {names}, found {value}, which means "not supported"'
         yield (warned if total > 0 else failed)(Reason.SENTINEL, message, "supported")
     elif not totals and not any(len(one.values) for one in tracks):
-        yield failed(Reason.NO_SAMPLES, f"Expected samples in {listed(one.name for one in tracks)}, found none", "enough-samples")
+        yield failed(
+            Reason.NO_SAMPLES, f"Expected samples in {listed(one.name for one in tracks)}, found none", "enough-samples"
+        )
     elif not totals and total <= 0:
-        message = f'Expected the samples of {counted(len(tracks), "track")} named "{rule.track}" to add up to more than 0, found {number(total)}'
+        message = (
+            f'Expected the samples of {counted(len(tracks), "track")} named "{rule.track}" to add up to more than 0, '
+            f"found {number(total)}"
+        )
         yield failed(Reason.FLAT, message, "above-zero")
 
 
@@ -121,5 +126,8 @@ def _must_grow(tracks: list[Series], recording: Recording, facts: Facts) -> set[
 def _unpaired(tracks: list[Series]) -> Findings:
     for one in tracks:
         if len(one.values) % 2 or (len(one.values) and one.values[-1] != 0):
-            message = f"Expected {one.name} to have an even number of samples and to end at 0, found {counted(len(one.values), 'sample')}, the last {number(one.values[-1])}"
+            message = (
+                f"Expected {one.name} to have an even number of samples and to end at 0, "
+                f"found {counted(len(one.values), 'sample')}, the last {number(one.values[-1])}"
+            )
             yield failed(Reason.MISMATCH, message, "samples-paired")

@@ -80,8 +80,8 @@ _NOUNS = {
     METRICS: "metrics?|series|samples?|sampled|readings?|pmc",
 }
 _SHARING_A_TABLE = {"regions": ("calls", "regions", "stacks"), METRICS: (METRICS, "counters")}
-_OF_SINGLE_ROWS = (Reason.DUPLICATE, Reason.NEGATIVE_DURATION, Reason.ORPHAN)
-_OF_SAMPLE_TIMES = (Reason.GAP, Reason.DUPLICATE, Reason.NO_SAMPLES)
+_ROW_REASONS = (Reason.DUPLICATE, Reason.NEGATIVE_DURATION, Reason.ORPHAN)
+_SAMPLE_TIME_REASONS = (Reason.GAP, Reason.DUPLICATE, Reason.NO_SAMPLES)
 _SPAN_KINDS = {"hip": "calls", "kernel": "kernels", "copy": "copies", "region": "regions"}
 
 
@@ -113,14 +113,14 @@ def is_fault(finding: Finding) -> bool:
     return finding.status == Status.FAIL or (finding.status == Status.WARN and is_certain)
 
 
-class Concerns(Struct, frozen=True, eq=False, dict=True):
+class AffectedData(Struct, frozen=True, eq=False, dict=True):
     """Assigns the affected kinds of data to the findings of one check on one file, one process or the whole run."""
 
     check: Check
     recording: Recording | None
     facts: Facts
 
-    def tie(self, outcomes: Iterable[Outcome], to_findings: Callable[[Outcomes], Findings]) -> list[Finding]:
+    def assign(self, outcomes: Iterable[Outcome], to_findings: Callable[[Outcomes], Findings]) -> list[Finding]:
         """Converts the outcomes to findings, and sets the `data` field of each fault.
 
         `to_findings` must consume one outcome at a time. It reports each known defect only once.
@@ -139,7 +139,7 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         findings: list[tuple[Finding, set[str]]] = []
         for finding in to_findings(watched()):
             findings.append((finding, rows))
-        return [self._tied(one, own.union(*unreported) if one.defect else own) for one, own in findings]
+        return [self._with_data(one, own.union(*unreported) if one.defect else own) for one, own in findings]
 
     def _of_rows(self, violation: Violation) -> set[str]:
         if not violation.wrong.any():
@@ -148,33 +148,33 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         # If an event disagrees with its call, either of the two may be wrong.
         return named if named - {"calls"} else named | set(span_kinds(violation.spans[violation.wrong]))
 
-    def _tied(self, finding: Finding, rows: set[str]) -> Finding:
-        is_of_the_rule = finding.reason == Reason.QUERY_ERROR or (finding.invariant or "").endswith("-spelt")
-        if finding.data or is_of_the_rule or not is_fault(finding):
+    def _with_data(self, finding: Finding, rows: set[str]) -> Finding:
+        is_rule_error = finding.reason == Reason.QUERY_ERROR or (finding.invariant or "").endswith("-spelt")
+        if finding.data or is_rule_error or not is_fault(finding):
             return finding
         scope = self._scope
         named = self._of_metric(finding) or rows or self._subject_of(finding.invariant or "")
-        if not named and finding.reason in _OF_SINGLE_ROWS:
+        if not named and finding.reason in _ROW_REASONS:
             named = within(_in_tables(" ".join(re.findall(r"rocpd_\w+", finding.text))), self._present)
         if not named and finding.defect and finding.status == Status.WARN:
             named = self._subject_of(DEFECTS[finding.defect].summary) & self._present
         kinds = within(scope, named)
         if not kinds and EVERYTHING in scope:
-            kinds = set() if self._leaves_the_data_alone(finding) else {EVERYTHING}
+            kinds = set() if self._is_harmless_to_data(finding) else {EVERYTHING}
         elif not kinds:
             kinds = within(scope, self._present) or _names_among(scope)
         return replace(finding, data=tuple(sorted(kinds)))
 
-    def _leaves_the_data_alone(self, finding: Finding) -> bool:
+    def _is_harmless_to_data(self, finding: Finding) -> bool:
         """True if the finding does not imply that the recorded data is wrong.
 
         A program can fail and still be recorded correctly. A known defect that only warns is harmless too, because
         a defect that could damage any kind of data always fails the run.
         """
         record = self.facts.run.record
-        is_of_the_program = finding.invariant in ("exit-status", "line-printed", "results-verified")
+        is_program_failure = finding.invariant in ("exit-status", "line-printed", "results-verified")
         is_harmless = finding.defect is not None and finding.status == Status.WARN
-        return is_harmless or (is_of_the_program and (not record or record.ending.is_ordinary))
+        return is_harmless or (is_program_failure and (not record or record.ending.is_ordinary))
 
     def _of_metric(self, finding: Finding) -> set[str]:
         """Returns the kinds of data that a finding about a metric affects.
@@ -184,7 +184,7 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         if finding.metric is None:
             return within([f"cpu.{finding.subject}"], self._present)
         kinds = kinds_of_metric(finding.metric, self._files)
-        if finding.reason in _OF_SAMPLE_TIMES and self.recording:
+        if finding.reason in _SAMPLE_TIME_REASONS and self.recording:
             return kinds | _sampled_alike(finding, self.recording)
         if "more series differ" not in finding.text:
             return kinds
@@ -195,7 +195,9 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         return kinds | (set(XGMI_TOTALS) if finding.metric in XGMI_TOTALS else set())
 
     def _subject_of(self, text: str) -> set[str]:
-        """Returns the kinds of data that the first noun in the text names, such as the copies for `copy-has-call-size`.
+        """Returns the kinds of data that the first noun in the text names.
+
+        For example, `copy-has-call-size` gives the copies.
         """
         patterns = _nouns_in(text)[:1]
         return _names_among(patterns) | within(patterns, self._present)

@@ -40,7 +40,9 @@ def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
         wrong,
         checked,
         "kernel",
-        detail=lambda row: f"The first was launched on HIP device {devices[row]}, but is recorded on {noun} {gpus[row]}",
+        detail=lambda row: (
+            f"The first was launched on HIP device {devices[row]}, but is recorded on {noun} {gpus[row]}"
+        ),
     )
 
 
@@ -69,7 +71,11 @@ def _one_device_one_gpu(work: Work, context: Context) -> Violations:
     if len(known := gpus[kernels & (gpus != UNKNOWN)]):
         among = with_host & (gpus != UNKNOWN)
         yield in_work(
-            work, gpus != known[0], among, "copy", detail=lambda row: f"The first names {noun} {gpus[row]} instead of {known[0]}"
+            work,
+            gpus != known[0],
+            among,
+            "copy",
+            detail=lambda row: f"The first names {noun} {gpus[row]} instead of {known[0]}",
         )
 
 
@@ -89,14 +95,17 @@ def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
     devices, agents = np.stack(named), np.stack([work.spans.column("source"), work.spans.column("destination")])
     checked = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
     known_agents = agents_by_device(work, context)
-    devices = _as_handed_to_the_engine(work, devices, agents, checked.all(axis=0), known_agents)
+    devices = _devices_as_recorded(work, devices, agents, checked.all(axis=0), known_agents)
     expected = look_up(*known_agents, devices.ravel()).reshape(devices.shape)
     wrong = checked & (expected != UNKNOWN) & (agents != expected)
     for groups, values in ((devices, agents), (agents, devices)):
         wrong |= minority(groups.ravel(), values.ravel(), checked.ravel()).reshape(devices.shape)
 
     def detail(row: int) -> str:
-        return f"The first goes from agent {agents[0, row]} to {agents[1, row]}, but its call copies from device {named[0][row]} to {named[1][row]}"
+        return (
+            f"The first goes from agent {agents[0, row]} to {agents[1, row]}, "
+            f"but its call copies from device {named[0][row]} to {named[1][row]}"
+        )
 
     yield in_work(work, wrong.any(axis=0), checked.any(axis=0), "peer copy", detail=detail)
 
@@ -121,13 +130,13 @@ def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
 )
 def _work_on_named_stream(work: Work, context: Context) -> Violations:
     checked, streams, chosen = _on_named_streams(work)
-    wrong, doubt = minority(chosen, streams, checked), None
+    wrong, caveat = minority(chosen, streams, checked), None
     if not wrong.any() and (wrong := checked & (streams == 0)).any():
         record = context.facts.run.record
         rocm = record.versions.get("rocm") if record else None
         if not (streams > 0).any() and (not rocm or older(rocm, _FIRST_ROCM_WITH_STREAMS)):
-            doubt = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not track streams"
-    yield in_work(work, wrong, checked, detail=lambda row: f"The first is on stream {streams[row]}", doubt=doubt)
+            caveat = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not track streams"
+    yield in_work(work, wrong, checked, detail=lambda row: f"The first is on stream {streams[row]}", caveat=caveat)
     if not wrong.any() and checked.any():
         shared = minority(streams, work.of_call(work.calls.handle), checked)
         yield in_work(
@@ -139,7 +148,12 @@ def _work_on_named_stream(work: Work, context: Context) -> Violations:
         )
 
 
-@OF_WORK.add("placement", "work-on-calling-thread", Reason.MISMATCH, "Expected each kernel and copy to name the same thread as its call")
+@OF_WORK.add(
+    "placement",
+    "work-on-calling-thread",
+    Reason.MISMATCH,
+    "Expected each kernel and copy to name the same thread as its call",
+)
 def _work_on_calling_thread(work: Work, context: Context) -> Violations:
     if not work.calls.threads_merged:
         found, expected = work.spans.thread, work.of_call(work.hip_calls.thread)
@@ -147,7 +161,10 @@ def _work_on_calling_thread(work: Work, context: Context) -> Violations:
         if "thread" not in work.conventions.promises:  # older traces number the threads of GPU work from 0
             known &= np.isin(found, work.hip_calls.thread)
         yield in_work(
-            work, found != expected, known, detail=lambda row: f"The first has thread {found[row]} instead of {expected[row]}"
+            work,
+            found != expected,
+            known,
+            detail=lambda row: f"The first has thread {found[row]} instead of {expected[row]}",
         )
 
 
@@ -160,7 +177,7 @@ def _on_their_streams_gpu(work: Work) -> Mask:
     return work.own_kernels | (work.is_kernel & fills)
 
 
-def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mask, known: tuple[Ints, Ints]) -> Ints:
+def _devices_as_recorded(work: Work, devices: Ints, agents: Ints, peers: Mask, known: tuple[Ints, Ints]) -> Ints:
     """Returns the source and destination devices of peer copies as the profiler records them.
 
     HIP passes the stream's GPU as the source, because that selects the copy engine. A copy on the destination's stream

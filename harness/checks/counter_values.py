@@ -21,7 +21,7 @@ Values = NDArray[np.float64]
 Range = tuple[float, float]
 
 
-class Contrast(Check, frozen=True, kw_only=True):
+class CounterRule(Check, frozen=True, kw_only=True):
     """The rule keys of the `counter` check."""
 
     counter: CounterName | CounterNames
@@ -61,21 +61,21 @@ class Contrast(Check, frozen=True, kw_only=True):
 
 
 def judge(
-    rule: Contrast, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_a_value: int
+    rule: CounterRule, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_per_value: int
 ) -> Finding:
     """Checks the counter values against the rule.
 
-    The caller has verified that every launch has a value of each counter. `launches_a_value` is the number of launches
-    that one value covers, which is 1 unless the profiler counted the whole process.
+    The caller has verified that every launch has a value of each counter. `launches_per_value` is the number of
+    launches that one value covers, which is 1 unless the profiler counted the whole process.
     """
     name = _recorded_names(rule.summed, counts)
     for kernel in kernels:
         if failure := _zero(rule, kernel, counts):
             return failure
     if rule.control:
-        return _contrast(rule, counts)
+        return _compare_with_control(rule, counts)
     if rule.kernel and rule.per_launch:
-        return _per_launch(rule, rule.kernel, _ranges(rule.per_launch, wave_sizes), counts, launches_a_value)
+        return _per_launch(rule, rule.kernel, _ranges(rule.per_launch, wave_sizes), counts, launches_per_value)
     values = np.concatenate([_sum(rule.summed, kernel, counts) for kernel in kernels])
     where = f"{counted(len(values), 'launch')} of {listed(kernels)}"
     return passed(f"{name} counts {' to '.join(dict.fromkeys(map(number, (values.min(), values.max()))))} in {where}")
@@ -90,7 +90,7 @@ def _sum(counters: Sequence[str], kernel: str, counts: Counts) -> Values:
     return np.array([sum(launch) for launch in zip(*columns, strict=False)])
 
 
-def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
+def _zero(rule: CounterRule, kernel: str, counts: Counts) -> Finding | None:
     """Returns a failure if a counter reads 0.
 
     A control kernel that reads 0 would satisfy any ratio, so it fails unless the rule has `control_may_be_zero`.
@@ -101,12 +101,14 @@ def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
     for counters in filter(None, (*dead, () if may_be_zero else rule.summed, rule.out_of)):
         if zeros := np.count_nonzero((values := _sum(counters, kernel, counts)) == 0):
             share = "" if counts.whole_process else f"{zeros:,} of {counted(len(values), 'launch')} of "
-            message = f"Expected {_recorded_names(counters, counts)} to be more than 0, but it reads 0 for {share}{kernel}"
+            message = (
+                f"Expected {_recorded_names(counters, counts)} to be more than 0, but it reads 0 for {share}{kernel}"
+            )
             return failed(Reason.FLAT, message, "counter-counts", hint=_ZERO_HINT if zeros == len(values) else None)
     return None
 
 
-def _contrast(rule: Contrast, counts: Counts) -> Finding:
+def _compare_with_control(rule: CounterRule, counts: Counts) -> Finding:
     """Compares the kernel with its control by their medians, since a first launch has cold caches.
 
     In addition, no single launch may reach the other kernel's median.
@@ -128,13 +130,17 @@ def _contrast(rule: Contrast, counts: Counts) -> Finding:
     strays = [(rule.kernel, value) for value in stressed if value <= low]
     strays += [(rule.control, value) for value in control if value >= high]
     if strays:
-        message = f"Expected each launch to be on its own kernel's side of the other kernel's median. {seen}, but a launch of {strays[0][0]} reads {shown(strays[0][1])}"
+        message = (
+            f"Expected each launch of {rule.kernel} to count more than the median of {rule.control}, and each launch "
+            f"of {rule.control} less than the median of {rule.kernel}, "
+            f"but a launch of {strays[0][0]} reads {shown(strays[0][1])}. Overall, {seen}"
+        )
         hint = "values may be attributed to the wrong launch"
         return failed(Reason.MISMATCH, message, "launch-unlike-control", hint=hint)
     return passed(seen)
 
 
-def _measure(rule: Contrast, kernel: str, counts: Counts) -> Values:
+def _measure(rule: CounterRule, kernel: str, counts: Counts) -> Values:
     values = _sum(rule.summed, kernel, counts)
     if not rule.out_of:
         return values
@@ -154,9 +160,12 @@ def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]
     return [(count, count) for count in sorted({per_launch[f"wave{size}"] for size in sizes})]
 
 
-def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
+def _per_launch(rule: CounterRule, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
     if not launches:
-        message = f"Expected a ledger that says how often {kernel} was launched, found none. perf counts a whole process, so the value per launch cannot be computed"
+        message = (
+            f"Expected a ledger that says how often {kernel} was launched, found none. perf counts a whole process, "
+            f"so the value per launch cannot be computed"
+        )
         return failed(Reason.MISSING, message, "launches-known")
     name, values = _recorded_names(rule.summed, counts), _measure(rule, kernel, counts)
     if rule.out_of:
@@ -169,6 +178,9 @@ def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts
     expected += f", and at most {slack:.0%} more for set-up" if slack else ""
     total = len(values) * launches
     if len(off):
-        message = f"Expected {name} per launch of {kernel} to be {expected}, found {number(off[0])} in {len(off) * launches:,} of {counted(total, 'launch')}"
+        message = (
+            f"Expected {name} per launch of {kernel} to be {expected}, "
+            f"found {number(off[0])} in {len(off) * launches:,} of {counted(total, 'launch')}"
+        )
         return failed(Reason.MISMATCH, message, "count-per-launch")
     return passed(f"{name} is {number(values[0])} per launch in {counted(total, 'launch')} of {kernel}")

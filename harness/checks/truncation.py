@@ -16,13 +16,13 @@ from harness.result import Finding, Findings, Reason, failed, passed, warned
 from harness.run.facts import Facts
 from harness.text import counted
 
-_POLLS_AT_THE_EDGES = 2
+_MAX_MISSING_EDGE_SAMPLES = 2
 """The number of samples that a complete trace may lack, since the first and the last may be in only one file."""
 _LOGGED_SIZE = re.compile(r"([^/]+) perfetto \((\d+\.\d\d) KB / ")
 _ROUNDING_BYTES = 6
 
 
-def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
+def may_be_truncated_unnoticed(recording: Recording, facts: Facts) -> bool:
     """True if the profiler wrote this trace and it has no closing packets, so it could be truncated unnoticed.
 
     A trace from another tool is not suspected, because it need not have closing packets.
@@ -30,7 +30,7 @@ def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
     return not recording.health.has_end_marker and bool(recording.mode or facts.run.profiler_version)
 
 
-def by_other_sources(trace: Recording, facts: Facts) -> Findings:
+def check_by_other_sources(trace: Recording, facts: Facts) -> Findings:
     """Checks that a trace is complete by comparing it with the database or the log.
 
     If there is a ledger and no database, this yields nothing, since the checks against the ledger show any loss.
@@ -56,7 +56,12 @@ def _by_the_log(trace: Recording, facts: Facts) -> Finding:
         message = f"Expected {min(logged):,} bytes as in the log, found {size:,}"
         return failed(Reason.TRUNCATED, message, "size-as-logged")
     message = "The trace has no closing packets, so it may have been cut off between two packets"
-    return warned(Reason.TRUNCATED, message, "end-confirmed", hint="write a database too (ROCPROFSYS_USE_ROCPD=ON), so that the trace can be compared with it")
+    return warned(
+        Reason.TRUNCATED,
+        message,
+        "end-confirmed",
+        hint="write a database too (ROCPROFSYS_USE_ROCPD=ON), so that the trace can be compared with it",
+    )
 
 
 def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:
@@ -83,8 +88,8 @@ def _lost_polls(trace: Recording, database: Recording) -> Iterator[str]:
         pairs = [(one, traced.get((gpu, one.metric, one.link), one.times[:0])) for one in stored]
         reach_the_end = [len(times) and times[-1] >= one.times[-1] for one, times in pairs]
         for (one, times), reaches in zip(pairs, reach_the_end, strict=True):
-            # If other series have a sample from the last poll, truncation can have removed at most one from this series.
+            # If other series have a sample from the last poll, truncation removed at most one sample from this series.
             absent = len(one.times) - len(times)
-            if not reaches and (absent == 1 if any(reach_the_end) else absent > _POLLS_AT_THE_EDGES):
+            if not reaches and (absent == 1 if any(reach_the_end) else absent > _MAX_MISSING_EDGE_SAMPLES):
                 samples = f"{counted(len(one.times), 'sample')} of {title(one.metric)} on GPU {gpu}"
                 yield f"Expected {samples} as in the database, found {len(times):,}"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
+from harness.checks.affected_data import EVERYTHING, aspect_of, is_fault, scope_of, within
 from harness.checks.check import Check
-from harness.checks.concerns import EVERYTHING, aspect_of, is_fault, scope_of, within
 from harness.profiler import hip
 from harness.profiler.format import formats
 from harness.profiler.recording import Recording
@@ -16,7 +16,7 @@ from harness.run.facts import Facts
 from harness.run.inventory import records_in, series_kind
 from harness.text import counted, listed
 
-_TRUTHS = ("ledger", "driver")
+_INDEPENDENT_SOURCES = ("ledger", "driver")
 _COMPARED_WITH = {
     **dict.fromkeys(("ledger calls", "ledger kernels", "ledger copies"), "ledger"),
     **dict.fromkeys(
@@ -61,7 +61,7 @@ def evidence_of(facts: Facts, found: Iterable[tuple[Check, Finding]] = ()) -> Ev
     for check, finding in found:
         for kind, sources in _comparisons(check, finding, by_file, facts):
             evidence.sources[kind] |= sources
-            if not sources.isdisjoint(_TRUTHS):
+            if not sources.isdisjoint(_INDEPENDENT_SOURCES):
                 (confirmed if finding.status == Status.PASS else doubted).add(kind)
     pids = {pid for file in by_file for pid in file.processes}
     if len(pids) > 1 and len(pids.intersection(ledger.pid for ledger in facts.run.ledgers)) > 1:
@@ -136,5 +136,5 @@ def _summary(kind: str, evidence: Evidence, causes: list[str]) -> DataSummary:
         status = DataStatus.ABSENT
     else:
         status = DataStatus.CONSISTENT if kind in evidence.unverified else DataStatus.VERIFIED
-    sources = sorted(evidence.sources.get(kind, ()), key=lambda name: (name not in _TRUTHS, name))
+    sources = sorted(evidence.sources.get(kind, ()), key=lambda name: (name not in _INDEPENDENT_SOURCES, name))
     return DataSummary(kind, records, status, tuple(sources), "; ".join(notes) or None)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from harness.checks.invariants.calls import A_MOMENT_NS
+from harness.checks.invariants.calls import NEARLY_EQUAL_NS
 from harness.checks.invariants.table import (
     OF_SOURCE,
     OF_TABLE,
@@ -42,13 +42,15 @@ SHORTEST_KERNEL_NS = 100
 MAX_THREADS_PER_NS = 50_000
 """The maximum thread launch rate. An MI300X starts about 4,300 per ns: one wave per cycle on each of 32 shader engines.
 """
-_FOLLOWS_TIME = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
+_REPEATABLE_COUNTER = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
 """Matches the counters that are stable for a given kernel size and duration. Cache misses and stalls are not stable."""
 _MIN_MEANINGFUL_DURATION_NS = 2_000
-_WITH_THE_HOST = (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)
+_HOST_DIRECTIONS = (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)
 
 
-@OF_TABLE.add("possible-work", "field-in-range", Reason.OUT_OF_RANGE, "Expected each field to lie within its valid range")
+@OF_TABLE.add(
+    "possible-work", "field-in-range", Reason.OUT_OF_RANGE, "Expected each field to lie within its valid range"
+)
 def _field_in_range(table: Table, context: Context) -> Violations:
     def outside(field: Field, low: int, high: int) -> Violation:
         values = table.column(field.name)
@@ -59,7 +61,9 @@ def _field_in_range(table: Table, context: Context) -> Violations:
     return (outside(field, *field.possible) for field in table.fields if field.possible)
 
 
-@OF_WORK.add("possible-work", "work-takes-time", Reason.OUT_OF_RANGE, "Expected each kernel and copy to last longer than 0 ns")
+@OF_WORK.add(
+    "possible-work", "work-takes-time", Reason.OUT_OF_RANGE, "Expected each kernel and copy to last longer than 0 ns"
+)
 def _work_takes_time(work: Work, context: Context) -> Violations:
     yield in_work(work, work.spans.duration == 0)
 
@@ -101,7 +105,9 @@ def _kernel_size_possible(work: Work, context: Context) -> Violations:
             wrong,
             work.is_kernel & sized,
             "kernel",
-            detail=lambda row: f"The first has the grid {grid[row].tolist()} and the workgroup {workgroup[row].tolist()}",
+            detail=lambda row: (
+                f"The first has the grid {grid[row].tolist()} and the workgroup {workgroup[row].tolist()}"
+            ),
         )
 
 
@@ -115,7 +121,7 @@ def _copy_size_possible(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
         sizes, lengths = work.spans.bytes, work.end - work.spans.start
         if (too_fast := (sizes > MAX_HOST_BYTES_PER_NS * lengths) & (lengths > 0)).any():
-            too_fast &= np.isin(work.direction, _WITH_THE_HOST) | (sizes > MAX_BYTES_PER_NS * lengths)
+            too_fast &= np.isin(work.direction, _HOST_DIRECTIONS) | (sizes > MAX_BYTES_PER_NS * lengths)
         wrong = (sizes <= 0) | too_fast
         sized = ~work.is_kernel & ((sizes != UNKNOWN) | ("bytes" in work.conventions.promises))
         yield in_work(
@@ -127,21 +133,25 @@ def _copy_size_possible(work: Work, context: Context) -> Violations:
         )
 
 
-@OF_WORK.add("possible-work", "dispatch-id-unique", Reason.DUPLICATE, "Expected each kernel to have a unique dispatch id")
+@OF_WORK.add(
+    "possible-work", "dispatch-id-unique", Reason.DUPLICATE, "Expected each kernel to have a unique dispatch id"
+)
 def _dispatch_id_unique(work: Work, context: Context) -> Violations:
     yield in_work(
         work, repeats(np.where(work.is_kernel, work.spans.column("dispatch"), UNKNOWN)), work.is_kernel, "kernel"
     )
 
 
-@OF_WORK.add("possible-work", "kernel-on-a-gpu", Reason.MISMATCH, "Expected each kernel to be on an agent that is a GPU")
+@OF_WORK.add(
+    "possible-work", "kernel-on-a-gpu", Reason.MISMATCH, "Expected each kernel to be on an agent that is a GPU"
+)
 def _kernel_on_a_gpu(work: Work, context: Context) -> Violations:
     if work.conventions.lists_agents:
         yield in_work(work, work.spans.gpu == UNKNOWN, work.is_kernel, "kernel")
     elif not work.is_kernel.all():
         source, destination = work.spans.column("source"), work.spans.column("destination")
         ends = np.where(work.direction == hip.HOST_TO_DEVICE, source, destination)
-        hosts = distinct(ends[np.isin(work.direction, _WITH_THE_HOST) & (source != destination) & (ends != UNKNOWN)])
+        hosts = distinct(ends[np.isin(work.direction, _HOST_DIRECTIONS) & (source != destination) & (ends != UNKNOWN)])
         yield in_work(work, np.isin(work.spans.column("agent"), hosts), work.is_kernel, "kernel")
 
 
@@ -175,7 +185,10 @@ def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "possible-work", "peer-copy-labelled", Reason.MISMATCH, "Expected each copy between two GPUs to be labelled device-to-device"
+    "possible-work",
+    "peer-copy-labelled",
+    Reason.MISMATCH,
+    "Expected each copy between two GPUs to be labelled device-to-device",
 )
 def _peer_copy_labelled(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
@@ -183,30 +196,33 @@ def _peer_copy_labelled(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "unique", "work-not-repeated", Reason.DUPLICATE, "Expected no kernel or copy to be recorded twice with nearly equal times"
+    "unique",
+    "work-not-repeated",
+    Reason.DUPLICATE,
+    "Expected no kernel or copy to be recorded twice with nearly equal times",
 )
 def _work_not_repeated(work: Work, context: Context) -> Violations:
     """Finds duplicates whose times differ slightly.
 
     A graph's branches may validly run in parallel, and so may two streams that the file does not distinguish.
     """
-    spans, twins = work.spans, np.zeros(len(work), bool)
+    spans, duplicates = work.spans, np.zeros(len(work), bool)
     earlier, later = neighbours(spans.lane, spans.name)
-    close = np.abs(spans.start[later] - spans.start[earlier]) <= A_MOMENT_NS
+    close = np.abs(spans.start[later] - spans.start[earlier]) <= NEARLY_EQUAL_NS
     if len(earlier := earlier[close]):
         later = later[close]
         dispatches, streams, overlap = spans.column("dispatch"), spans.stream, work.end[earlier] - spans.start[later]
-        alike = (np.abs(work.end[later] - work.end[earlier]) <= A_MOMENT_NS) & (overlap > 0)
+        alike = (np.abs(work.end[later] - work.end[earlier]) <= NEARLY_EQUAL_NS) & (overlap > 0)
         alike &= (spans.start[later] != spans.start[earlier]) & (streams[later] == streams[earlier])
         one_call = work.ids[later] == work.ids[earlier]
         of_a_graph = one_call & (
             work.of_call(work.calls.named(hip.launches_graph), True)[later] if len(work.calls) else True
         )
         within_a_stream = (
-            ~of_a_graph & (~one_call | work.is_kernel[later]) & (streams[later] > 0) & (overlap > 5 * A_MOMENT_NS)
+            ~of_a_graph & (~one_call | work.is_kernel[later]) & (streams[later] > 0) & (overlap > 5 * NEARLY_EQUAL_NS)
         )
-        twins[later] = alike & ((one_call & (dispatches[later] == dispatches[earlier])) | within_a_stream)
-    yield in_work(work, twins)
+        duplicates[later] = alike & ((one_call & (dispatches[later] == dispatches[earlier])) | within_a_stream)
+    yield in_work(work, duplicates)
 
 
 @OF_SOURCE.add(
@@ -217,7 +233,9 @@ def _work_not_repeated(work: Work, context: Context) -> Violations:
 )
 def _counter_like_its_peers(source: Source, context: Context) -> Violations:
     counters = [
-        one for one in source.recording.series if one.metric not in BY_NAME and _FOLLOWS_TIME.fullmatch(one.metric)
+        one
+        for one in source.recording.series
+        if one.metric not in BY_NAME and _REPEATABLE_COUNTER.fullmatch(one.metric)
     ]
     if counters and len(kernels := source.recording.kernels):
         shapes = numbered(kernels.name.astype(np.int64), *kernels.grid.T, *kernels.workgroup.T)

@@ -13,20 +13,26 @@ _ALL_LISTED = ("agent", "code object")
 """The kinds of metadata that every file must list in full. A file may omit the kernel symbols that were not used."""
 
 
-def differing_descriptions(source: Source, reference: Source) -> Findings:
+def differing_metadata(source: Source, reference: Source) -> Findings:
     own, other = source.recording, reference.recording
     if own.processes and other.processes:
         yield from _differing_processes(source, reference)
     for kind in sorted(own.descriptions.keys() & other.descriptions.keys()):
         if found := list(_differences(kind, source, reference)):
-            message = f"Expected the {source.name} and the {reference.name} to describe each {kind} alike, found {counted(len(found), 'difference')}. The first is that {found[0]}"
+            message = (
+                f"Expected the {source.name} and the {reference.name} to describe each {kind} alike, "
+                f"found {counted(len(found), 'difference')}. The first is that {found[0]}"
+            )
             yield _mismatch(f"{kind.replace(' ', '-')}-description-equal", message)
 
 
-def other_owner_than_ledger(source: Source, ledger: Ledger) -> Findings:
+def wrong_process_id(source: Source, ledger: Ledger) -> Findings:
     recording = source.recording
     if recording.processes and ledger.pid not in recording.processes and not _may_name_its_parent(recording):
-        message = f"Expected the ledger's process {ledger.pid} in the {source.name}, found {listed(sorted(recording.processes))}"
+        message = (
+            f"Expected the ledger's process {ledger.pid} in the {source.name}, "
+            f"found {listed(sorted(recording.processes))}"
+        )
         yield _mismatch("process-id-equal", message)
 
 

@@ -21,12 +21,12 @@ _UNIT_TOLERANCE = 0.05
 _TOLERANCE = 0.01
 
 
-def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) -> Finding:
+def with_likely_cause(finding: Finding, recording: Recording | None, facts: Facts) -> Finding:
     """Returns the finding with `cause` and `layer` set, if the run's data identifies them. The status never changes."""
     if finding.status != Status.FAIL or finding.defect:
         return finding
     if finding.invariant in ("exit-status", "ends-in-time"):
-        return _with_side_of_ending(finding, facts)
+        return _with_layer_of_failed_launch(finding, facts)
     if not (recording and finding.metric and finding.gpu is not None):
         return finding
     if finding.invariant == "starts-at-driver":
@@ -44,7 +44,7 @@ def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) ->
     return finding
 
 
-def _with_side_of_ending(finding: Finding, facts: Facts) -> Finding:
+def _with_layer_of_failed_launch(finding: Finding, facts: Facts) -> Finding:
     """Attributes a failed launch to the workload or the profiler.
 
     A workload writes its ledger last, so if the ledger is verified, the profiler must have failed.

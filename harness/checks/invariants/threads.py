@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.checks.invariants.table import OF_SOURCE, OF_TABLE, Context, Violations, in_table
 from harness.checks.stack_rate import THREAD_SET_UP_SECONDS, is_cut_short
-from harness.checks.timeline import SLACK, before_the_process, life_of_process, outside
+from harness.checks.timeline import SLACK, before_the_process, outside, process_lifetime
 from harness.checks.violation import Outcomes, Violation
 from harness.model.domains import BY_NAME, domain_of
 from harness.model.schema import ON_THE_HOST
@@ -33,13 +33,15 @@ def _record_has_thread(table: Table, context: Context) -> Violations:
         yield in_table(table, np.concatenate([table.spans[block].thread <= 0 for block in blocks(len(table))]))
 
 
-@OF_SOURCE.add("in-time", "within-the-process", Reason.OUT_OF_RANGE, "Expected each record to lie within its process's lifetime")
+@OF_SOURCE.add(
+    "in-time", "within-the-process", Reason.OUT_OF_RANGE, "Expected each record to lie within its process's lifetime"
+)
 def _within_the_process(source: Source, context: Context) -> Violations:
     """Finds records outside the process's lifetime.
 
     Static constructors run before the program's region, and anything still open or queued at exit ends after it.
     """
-    life, is_complete = life_of_process(source.recording, context.facts)
+    life, is_complete = process_lifetime(source.recording, context.facts)
     if not life:
         return
     calls = source.recording.hip_calls
@@ -56,18 +58,24 @@ def _within_the_process(source: Source, context: Context) -> Violations:
         if wrong.any():
             wrong &= ~before_the_process(spans, context.facts) & ~spans.having("name", is_compiler_call)
         is_sure = (is_complete and table.domain.table in ON_THE_HOST) or (_is_sampled(table) and not starts_up)
-        doubt = None if is_sure or wrong.mean() > 0.5 else "the program may have made these records while it was starting up or exiting"
+        caveat = (
+            None
+            if is_sure or wrong.mean() > 0.5
+            else "the program may have made these records while it was starting up or exiting"
+        )
 
         def detail(row: int) -> str:
             start, end = int(spans.start[row]), int(spans.end[row])
             return f"The first lies {outside(start if start < life[0] else end, life)} the process's lifetime"
 
-        return in_table(table, wrong, detail=detail, doubt=doubt)
+        return in_table(table, wrong, detail=detail, caveat=caveat)
 
     yield from map(violation, source.tables.values())
 
 
-@OF_SOURCE.add("in-time", "within-the-thread", Reason.OUT_OF_RANGE, "Expected each record to start while its thread ran")
+@OF_SOURCE.add(
+    "in-time", "within-the-thread", Reason.OUT_OF_RANGE, "Expected each record to start while its thread ran"
+)
 def _within_the_thread(source: Source, context: Context) -> Violations:
     """Finds records before their thread's pthread_create or after its pthread_join.
 
@@ -81,7 +89,7 @@ def _within_the_thread(source: Source, context: Context) -> Violations:
     own = spans.having("category", lambda category: domain_of(category).name in source.tables)
     own &= spans.having("category", lambda category: domain_of(category).table in ON_THE_HOST)
     spans = spans[own & ~before_the_process(spans, context.facts)]
-    edges = spans[_edges(spans)]
+    edges = spans[_first_and_last_rows(spans)]
     edges = edges[~np.isin(edges.thread, [UNKNOWN, *recording.processes])]
     if len(distinct(threads := edges.thread)) != len(created):
         return
@@ -94,7 +102,7 @@ def _within_the_thread(source: Source, context: Context) -> Violations:
     yield Violation(edges, "record", wrong, detail=lambda row: f"The first is on thread {threads[row]}")
 
 
-def _edges(spans: Spans) -> Ints:
+def _first_and_last_rows(spans: Spans) -> Ints:
     """Returns the rows of the first and the last span on each track."""
     firsts, lasts = np.full((2, int(spans.lane.max(initial=0)) + 1), [[len(spans)], [-1]])
     for block in blocks(len(spans)):
@@ -104,7 +112,10 @@ def _edges(spans: Spans) -> Ints:
 
 
 @OF_TABLE.add(
-    "ordered", "well-nested", Reason.OUT_OF_RANGE, "Expected a thread's calls and stack frames to nest without partial overlap"
+    "ordered",
+    "well-nested",
+    Reason.OUT_OF_RANGE,
+    "Expected a thread's calls and stack frames to nest without partial overlap",
 )
 def _well_nested(table: Table, context: Context) -> Violations:
     """Finds spans that partly overlap on one thread. Perfetto traces are skipped, because their slices always nest."""
@@ -133,7 +144,10 @@ def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
         least = sampling_time + sampling.cpu_delay_seconds + THREAD_SET_UP_SECONDS
         busy = sum(seconds > least for _, seconds in sampling.cpu_time(pids).seconds)
         if (found := np.count_nonzero(tally(frames(source.recording.spans).lane))) < busy:
-            text = f"Expected call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log, found them on {found}"
+            text = (
+                f"Expected call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log, "
+                f"found them on {found}"
+            )
             yield failed(Reason.MISSING, text)
 
 
@@ -168,6 +182,4 @@ def _kernel_as_probed(source: Source, context: Context) -> Outcomes:
     record, describe = context.facts.run.record, source.recording.descriptions.get("host")
     if record and describe and source.recording.host == record.host and (probed := record.versions.get("kernel")):
         for release in {host.get("release") for host in describe().values()} - {probed}:
-            yield failed(
-                Reason.MISMATCH, f"Expected the Linux kernel {probed}, as in run.json, found {release!r:.80}"
-            )
+            yield failed(Reason.MISMATCH, f"Expected the Linux kernel {probed}, as in run.json, found {release!r:.80}")
