@@ -99,8 +99,8 @@ def test_a_rule_file_sets_the_thresholds_of_what_it_includes(tmp_path):
 
     folder = recorded_copy(tmp_path)
     assert with_thresholds(power={"max": 400})
-    assert "expected 0 to 200" in said(with_thresholds(power={"max": 200}))
-    assert "expected 0 to 9" in said(with_thresholds(**{"readings-possible": {"ranges": {"gpu.power": [0, 9]}}}))
+    assert "to read 0 to 200, found" in said(with_thresholds(power={"max": 200}))
+    assert "to read 0 to 9, found" in said(with_thresholds(**{"readings-possible": {"ranges": {"gpu.power": [0, 9]}}}))
     assert "Hz" in said(with_thresholds(**{"sampling-steady": {"min_rate_share": 2}}), "warn")
     with pytest.raises(UsageError, match='did you mean "power"'):
         with_thresholds(powr={"max": 1})

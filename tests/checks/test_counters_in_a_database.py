@@ -175,7 +175,7 @@ def test_gpus_flag_names_those_that_took_part(check):
 
 
 def test_a_gpu_that_was_named_and_never_sampled_fails(check):
-    assert "GPU 7: the GPU was used, but has no sample" in said(check("", gpus=[0, 7]))
+    assert "GPU 7: Expected samples of each GPU that was used" in said(check("", gpus=[0, 7]))
 
 
 @pytest.mark.parametrize(("no_skip", "verdict"), [(False, "pass"), (True, "fail")])

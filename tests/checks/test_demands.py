@@ -84,7 +84,7 @@ def test_a_file_whose_checks_are_all_for_another_mode_fails(tmp_path, links, wra
         rules = write(tmp_path, "outer", include=["rules.json"], checks=[{"id": "own", **FAST}])
     result = harness.validate(rules, in_mode(links, mode))
     assert findings(result, "fail") == {("something-checked", "missing")}
-    assert f"({wanted}), found one in the mode {mode}" in said(result)
+    assert f"({wanted}), found a run in the mode {mode}" in said(result)
     assert harness.validate(rules, in_mode(links, wanted), strict=True, no_skip=True)
 
 
@@ -129,10 +129,10 @@ def of_transfer_bench(tmp_path):
 @pytest.mark.parametrize(
     ("check", "words"),
     [
-        ({"measure": "link_bandwith"}, "no measurement is named link_bandwith"),
-        ({"measure": ["link_bandwidth", "memroy_bandwidth"]}, "no measurement is named memroy_bandwidth"),
-        ({"measure": ["link_bandwidth", "memry_*"]}, "no measurement is named memry_*"),
-        ({"measure": "GEMM"}, "no measurement is named GEMM"),
+        ({"measure": "link_bandwith"}, "No measurement is named link_bandwith"),
+        ({"measure": ["link_bandwidth", "memroy_bandwidth"]}, "No measurement is named memroy_bandwidth"),
+        ({"measure": ["link_bandwidth", "memry_*"]}, "No measurement is named memry_*"),
+        ({"measure": "GEMM"}, "No measurement is named GEMM"),
         ({"labels": {"executer": "DMA"}}, 'has no label "executer"'),
         ({"labels": {"executor": "DMA", "engine": "DMA"}}, 'has no label "engine"'),
         ({"labels": {"executor": "dma"}}, "executor = dma"),
@@ -211,7 +211,7 @@ def test_one_node_can_be_rechecked_and_a_fleet_of_one_node_fails(tmp_path):
     runs = [node(tmp_path / "fleet/gpu01" / name, all_links(), host="gpu01") for name in ("first", "second")]
     profile = site(tmp_path, nodes=["gpu[01-02]"])
     assert judged(tmp_path / "fleet/gpu01", site=profile) and judged(runs, site=profile)
-    assert said(judged(tmp_path / "fleet", site=profile)) == "site.json expects a run from gpu02, and there is none"
+    assert said(judged(tmp_path / "fleet", site=profile)) == "site.json expects a run from gpu02, but there is none"
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_the_unequal_links_of_an_mi250_pass_and_a_slow_one_among_its_like_fails(
         return all_links(lambda pair: rating(pair) / 1400 / (4 if pair == slow else 1))
 
     assert not findings(judged(node(tmp_path / "sound", speeds(None), arch="gfx90a", rating=rating)), "fail")
-    assert "GPU 2: link_bandwidth (DMA) to GPU 3" in said(
+    assert "GPU 2: Expected link_bandwidth (DMA) to GPU 3" in said(
         judged(node(tmp_path / "slow", speeds({2, 3}), arch="gfx90a", rating=rating))
     )
 
@@ -68,7 +68,7 @@ def test_a_card_that_fell_off_xgmi_fails_where_all_are_built_with_links(tmp_path
 def test_a_node_that_lost_all_xgmi_fails_among_others(tmp_path):
     runs = fleet(tmp_path, [48, 48])
     node(runs / "3", all_links(lambda pair: 5), host="gpu03", xgmi=False)
-    assert "xgmi_reach of gpu03 is 25 %, against 100 %" in said(judged(runs))
+    assert "xgmi_reach of gpu03 to reach 60% of the performance of the other nodes, found 25 %" in said(judged(runs))
 
 
 @pytest.mark.parametrize(("value", "passes"), [(900, True), (0, False)])
@@ -104,11 +104,11 @@ def test_a_figure_that_is_no_number_damages_the_ledger(tmp_path):
     ("check", "words"),
     [
         ({"measure": "link_bandwidth", "min": 40, "max": 50}, None),
-        ({"measure": "link_bandwidth", "min": 43}, "is 41 GB/s; expected at least 43 GB/s"),
-        ({"measure": "link_*", "max": 44}, "is 45 GB/s; expected at most 44 GB/s"),
-        ({"measure": "link_bandwith", "min": 1}, "no measurement named link_bandwith"),
-        ({"measure": ["link_bandwidth", "gemm"], "min": 1}, "no measurement named gemm"),
-        ({"measure": "link_bandwidth", "labels": {"executor": "dma"}, "min": 1}, "has the labels executor = dma"),
+        ({"measure": "link_bandwidth", "min": 43}, "to be at least 43 GB/s, found 41 GB/s"),
+        ({"measure": "link_*", "max": 44}, "to be at most 44 GB/s, found 45 GB/s"),
+        ({"measure": "link_bandwith", "min": 1}, "a measurement named link_bandwith, found none"),
+        ({"measure": ["link_bandwidth", "gemm"], "min": 1}, "a measurement named gemm, found none"),
+        ({"measure": "link_bandwidth", "labels": {"executor": "dma"}, "min": 1}, "with the labels executor = dma"),
     ],
 )
 def test_a_rule_bounds_a_figure(tmp_path, check, words):
@@ -129,14 +129,14 @@ def narrow_link(tmp_path):
 def test_a_narrow_link_warns_and_fails_a_floor(tmp_path):
     database, floors = narrow_link(tmp_path), site(tmp_path, floors=[{"measure": "pcie_width", "min": 16}])
     result = harness.validate("gpu-connect", database)
-    assert result and "GPU 2: pcie_width is 8 lanes, against 16 lanes" in said(result, "warn")
+    assert result and "GPU 2: Expected pcie_width to reach 100%" in said(result, "warn")
     assert findings(harness.validate("gpu-connect", database, site=floors), "fail") == {("site-floors", "out-of-range")}
     assert harness.validate("gpu-connect", TRACES / "gpu-connect-legacy", site=floors)
 
 
 def test_pcie_speed_is_told_in_gigatransfers(tmp_path):
     rules = rule_file(tmp_path, {"metric": "pcie.speed", "expect": "between", "min": 640})
-    assert "reads 32 GT/s at 0.000000 s; expected at least 64" in said(
+    assert "to read at least 64, found 32 GT/s at 0.000000 s" in said(
         harness.validate(rules, TRACES / "gpu-connect-legacy")
     )
 
@@ -151,7 +151,7 @@ def test_a_node_far_below_the_others_fails(tmp_path, speeds, slow):
 
 def test_each_node_of_the_profile_must_report(tmp_path):
     runs, profile = fleet(tmp_path, [48, 48]), site(tmp_path, nodes=["gpu[01-03]"])
-    assert said(judged(runs, site=profile)) == "site.json expects a run from gpu03, and there is none"
+    assert said(judged(runs, site=profile)) == "site.json expects a run from gpu03, but there is none"
     assert judged(runs / "1", site=profile)
     assert judged(runs, site=site(tmp_path, nodes=["gpu[01,02]"]))
 

@@ -75,8 +75,8 @@ def test_a_floor_skips_where_the_gpus_rested(tmp_path):
     ("check", "measurements", "cause"),
     [
         ({"min_share_of_peers": 0.9}, all_links(load="resting"), "only with the load resting"),
-        ({"min_share_of_peers": 0.9}, [link(0, 1, 48)], "none with a peer"),
-        ({"measure": "link_bw", "min": 40, "optional": True}, all_links(), "no measurement named link_bw"),
+        ({"min_share_of_peers": 0.9}, [link(0, 1, 48)], "none has a peer"),
+        ({"measure": "link_bw", "min": 40, "optional": True}, all_links(), "a measurement named link_bw, found none"),
         ({"labels": {"model": "gfx924"}, "min": 40, "optional": True}, all_links(model="MI300X"), "model = gfx924"),
     ],
 )

@@ -76,4 +76,4 @@ def test_the_instrumenters_list_is_no_coverage_report(modes, tmp_path):
     folder = writable_copy(modes / "coverage", tmp_path / "run")
     next(folder.glob("coverage*.json")).unlink()
     assert (folder / "instrumentation/coverage.json").exists()
-    assert "holds no coverage report" in said(validate(RULES / "coverage.json", folder))
+    assert "Expected a coverage report in the folder" in said(validate(RULES / "coverage.json", folder))

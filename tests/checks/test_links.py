@@ -86,7 +86,7 @@ def test_a_used_link_that_stays_flat_is_named_with_its_peer(folder):
     furnish(folder, with_driver(), copies=all_to_all(LINK * 1024))
     [failure] = failures(scale(folder, "xgmi_read_data_2", 0, gpu=1))
     assert (failure.reason, failure.gpu, failure.link, failure.peer) == ("flat", 1, 2, 2)
-    assert "link 2, to GPU 2" in failure.message
+    assert "link 2 (to GPU 2)" in failure.message
 
 
 def test_without_the_driver_the_other_direction_names_the_link(folder):

@@ -247,7 +247,7 @@ def test_rates_skip_where_the_times_are_not_a_gpus(tmp_path):
     folder = untimed(node(tmp_path / "run", all_links(lambda pair: 1e9 if pair == {0, 1} else len(pair - {3}) - 1)))
     floors = site(tmp_path, floors=[{"measure": "link_bandwidth", "min": 40}, {"measure": "xgmi_reach", "min": 100}])
     result = judged(folder, site=floors)
-    assert result and "needs bandwidth, and the times are the host's" in said(result, "skip")
+    assert result and "needs bandwidth, but the times are the host's" in said(result, "skip")
     assert {id for id, _ in findings(result, "skip")} == {"measurements-possible", "xgmi-like-peers", "site-floors"}
     assert failed_ids(judged(split(folder), site=floors)) == {"one-hive", "site-floors"}
 

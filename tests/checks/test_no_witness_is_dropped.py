@@ -79,7 +79,7 @@ def two_ranks(tmp_path):
 
 def test_ledgers_that_match_no_recording_fail(two_ranks):
     furnish(two_ranks, None, pid=77)
-    assert "process 77 matches no recording" in said(validate("integrity", two_ranks))
+    assert "Expected a recording of process 77" in said(validate("integrity", two_ranks))
 
 
 @pytest.mark.parametrize("check", [ANY_CALL, {"sql": "SELECT 1", "format": "rocpd", "expected_result": 1}])

@@ -74,7 +74,7 @@ def test_a_lost_ledger_fails(copy, rank, launch):
         edit_json(folder / "run.json", lambda record: record.update(workload=None))
     elif launch == "unknown":
         remove(folder, "run.json")
-    assert f"each of 2 ranks, found 1: there is none from rank {rank}" in said(validate("integrity", folder))
+    assert f"each of 2 ranks, found 1. There is none from rank {rank}" in said(validate("integrity", folder))
 
 
 def test_a_forked_childs_lost_ledger_fails(copy):

@@ -141,7 +141,7 @@ def test_a_replay_that_lacks_one_kernel_fails(calls, replay):
         lost = [one for one in kernels(slices) if one["grid_size"] == 192][replay]
         change(calls, f"DELETE FROM {{kernel_dispatch}} WHERE start = {lost['begin_ns']}")
         lost.remove()
-    assert_fails(calls, "launches-have-kernels", "The first has 1 of 2")
+    assert_fails(calls, "launches-have-kernels", "The first has 1 kernel instead of 2")
 
 
 @pytest.mark.parametrize("key", ["begin_ns", "end_ns", "delta_ns"])

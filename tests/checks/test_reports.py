@@ -46,7 +46,7 @@ def test_span_checks_on_a_profile(launches, tmp_path, check, verdict):
 
 def test_a_run_with_no_profile_fails_a_check_of_one(tmp_path):
     rules = rule_file(tmp_path, {"format": "timemory", "span": {"name": "fib"}, "count": 0})
-    assert "holds no timemory profile" in said(validate(rules, TRACES / "gpu-connect-legacy"))
+    assert "Expected a timemory profile in the folder" in said(validate(rules, TRACES / "gpu-connect-legacy"))
 
 
 @pytest.mark.parametrize(

@@ -247,7 +247,7 @@ def test_each_process_has_its_own_set(formats, tmp_path):
     assert_healthy(tmp_path)
     for path in tmp_path.glob("24200*.csv"):
         path.unlink()
-    assert "1 of 2 processes left no set of rocprofv3 CSV files" in said(validate("integrity", tmp_path))
+    assert "CSV files from each of 2 processes, but 1 wrote only" in said(validate("integrity", tmp_path))
 
 
 def test_a_users_rule_reads_these_formats_if_it_names_them_or_there_is_no_other(only, formats, tmp_path):

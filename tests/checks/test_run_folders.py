@@ -171,7 +171,7 @@ def test_the_ledger_names_gpus_by_pci_address(silent):
         validate("gpu-connect", furnish(silent, record, gpus=PCI[1:], copies=all_to_all(gpus=PCI[1:]))).verdict
         == "pass"
     )
-    assert "GPU 2: XGMI read stayed flat" in said(validate("gpu-connect", furnish(silent, record, gpus=PCI[:2])))
+    assert "GPU 2: Expected XGMI read to grow, but it stayed flat" in said(validate("gpu-connect", furnish(silent, record, gpus=PCI[:2])))
 
 
 @pytest.mark.parametrize(("took_part", "verdict"), [(3, "pass"), (4, "fail")])
@@ -189,7 +189,7 @@ def test_partitions_of_one_card_are_one_gpu(folder):
     assert ("two-gpus", "flat") in findings(result, "fail")
 
 
-@pytest.mark.parametrize(("after", "words"), [(5_000_000, "the profiler lost it"), (0, "profiler is not at fault")])
+@pytest.mark.parametrize(("after", "words"), [(5_000_000, "the profiler lost that traffic"), (0, "profiler is not at fault")])
 def test_the_driver_says_who_is_at_fault(silent, after, words):
     totals = {when: {PCI[2]: {"read": total, "write": total}} for when, total in (("before", 0), ("after", after))}
     assert words in said(validate("gpu-connect", furnish(silent, replace(RECORD, driver_xgmi=totals))))
@@ -253,7 +253,7 @@ def test_a_rank_with_no_output_or_half_of_it(folder, tmp_path):
     replace(RECORD, ranks=5).save(many)
     assert "none from rank 2, 4" in said(validate("integrity", many))
     (many / "rocpd-1.db").unlink()
-    assert "left no rocpd database, only perfetto-trace-1.proto" in said(validate("integrity", many))
+    assert "but 1 wrote only perfetto-trace-1.proto" in said(validate("integrity", many))
 
 
 def test_files_numbered_from_one_warn_of_rank_zero(folder, tmp_path):
@@ -275,7 +275,7 @@ def test_traffic_overrules_a_recorded_lack(silent):
 def test_growth_far_under_the_drivers_warns(folder):
     totals = {when: {PCI[1]: {"read": total}} for when, total in (("before", 0), ("after", 14 * 15_728_640))}
     warnings = said(validate("gpu-connect", furnish(folder, replace(RECORD, driver_xgmi=totals))), "warn")
-    assert "GPU 1: XGMI read grew by" in warnings
+    assert "GPU 1: Expected XGMI read to grow by about" in warnings
     assert "the driver counted 220,200,960 KB" in warnings
 
 

@@ -95,14 +95,14 @@ def test_make_fails_for_its_crash_alone(live_runs):
 def test_a_doubled_poll_period_is_no_clean_pass(live_runs):
     result = validate("gpu-connect", live_runs / "poll-period-doubled")
     assert ("poll-rate", "out-of-range") in findings(result, "warn")
-    assert "expected polls at 50 Hz, found 23.7 Hz" in said(result, "warn")
+    assert "Expected polls at 50 Hz, found 23.7 Hz" in said(result, "warn")
     assert not validate("gpu-connect", live_runs / "poll-period-doubled", strict=True)
 
 
 def test_a_halved_stack_rate_fails(live_runs):
     result = validate("cpu/sampling", live_runs / "stack-rate-halved")
     assert set(dict(findings(result, "fail"))) == {"stack-rate", "shares-match-ledger"}
-    assert "expected about 411 call stacks for 2.057 s of CPU time at 200 Hz" in said(result)
+    assert "Expected about 411 call stacks for 2.057 s of CPU time at 200 Hz" in said(result)
 
 
 @pytest.mark.parametrize(

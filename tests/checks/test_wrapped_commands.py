@@ -39,4 +39,4 @@ def test_what_make_is_said_to_have_started(live_runs, tmp_path, ending, children
     folder = writable_copy(live_runs / "make-crashes", tmp_path / "run")
     replace(open_run(folder).record, ending=ending, children=children).save(folder)
     failures = said(validate("integrity", folder))
-    assert f"{named}, which it started" in failures if named else "unrecorded" not in failures
+    assert f"{named}, which did the work" in failures if named else "Expected a recording of" not in failures

@@ -88,7 +88,7 @@ def test_p8_a_counter_name_that_matches_anything_is_a_usage_error(trace, name):
 def test_p9_an_underscore_is_no_wildcard_and_the_near_tracks_are_named(trace):
     outcome = validate_trace(trace(counters=xgmi_tracks()), "--counter-names", "xgmi_read_data")
     assert outcome.code == 1
-    assert "would have matched GPU [0] XGMI Read Data [00] (S)" in outcome.text
+    assert "use % to match GPU [0] XGMI Read Data [00] (S)" in outcome.text
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_p9_an_underscore_is_no_wildcard_and_the_near_tracks_are_named(trace):
     [
         pytest.param("-l hipMemcpyAsync -c 1 -d 0", 0, "validated", id="control"),
         pytest.param("-l hipMemcpyAsync -c 2 -d 0", 1, "2 times", id="wrong-count"),
-        pytest.param("-l hipMemcpyAsync missing -c 1 5 -d 0 0", 1, 'expected "missing"', id="S1"),
+        pytest.param("-l hipMemcpyAsync missing -c 1 5 -d 0 0", 1, 'to be "missing"', id="S1"),
         pytest.param("-l hipMemcpy -c 1 -d 0", 1, "-s in place of -l", id="S2"),
         pytest.param("-l hipMemcpy", 1, 'did you mean "hipMemcpyAsync"', id="S2-unordered"),
         pytest.param("--key-names absent", 2, "--key-counts", id="S3"),

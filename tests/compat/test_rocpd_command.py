@@ -126,7 +126,7 @@ def test_the_value_is_the_column_named_count_or_else_the_first(ask):
 def test_gpu_category_to_skip(ask, flags, code):
     outcome = ask(query("SELECT 1", gpu_category_to_skip=["apu"]), flags=["--gpu-category-to-skip", *flags])
     assert outcome.code == code
-    assert ("Skipped: held: left out by --gpu-category-to-skip apu" in outcome.text) == (code == 0)
+    assert ("Skipped: held: the query is left out by --gpu-category-to-skip apu" in outcome.text) == (code == 0)
 
 
 def test_a_repeated_or_shortened_flag_drops_no_file(database, tmp_path):

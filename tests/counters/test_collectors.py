@@ -132,7 +132,7 @@ def test_perf_counts_a_sum_only_where_it_has_every_term(bench, further, skips):
 def test_perf_hides_a_killed_workload_and_the_ledger_does_not(bench):
     (machine := bench()).add_pmu("sq_insts_smem")
     result = machine.validate("smem", "perf", fault="killed")
-    assert result.exit_code == 1 and "Expected smem_control in a ledger" in not_passed(result)[0][1]
+    assert result.exit_code == 1 and "Expected a ledger that lists the kernel smem_control" in not_passed(result)[0][1]
 
 
 def test_perf_is_given_the_gpus_place_among_all_that_the_driver_has(bench):

@@ -143,7 +143,7 @@ def test_one_wave_too_many_fails(tmp_path, collector):
 @pytest.mark.parametrize("collector", ["database", "rocprofv3"])
 def test_the_recorded_architecture_decides_the_wave_size(tmp_path, collector):
     outcome = collected(tmp_path, collector, "wave_modes", launches_of("wave_modes", "gfx1100"), "gfx942")
-    assert failure(outcome).endswith("expected 4,096")
+    assert "to be 4,096, found" in failure(outcome)
 
 
 @pytest.mark.parametrize(("extra", "code"), [(-1, 1), (1600, 0), (1700, 1)])

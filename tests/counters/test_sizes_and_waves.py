@@ -79,7 +79,7 @@ def test_a_term_that_is_no_count_fails_though_the_sum_is_right(judge):
     launches = launches_of("mem_sizes", "gfx942")
     launches[0][1]["TCC_EA0_RDREQ_32B_sum"] = -5
     failures = messages(judge("mem_sizes", "gfx942", launches), "fail")
-    assert failures == {"32b-bytes": "TCC_EA0_RDREQ_32B_sum reads -5 for mem_sizes_kernel; expected 0 or more"}
+    assert failures == {"32b-bytes": "Expected TCC_EA0_RDREQ_32B_sum to be 0 or more for mem_sizes_kernel, found -5"}
 
 
 @pytest.mark.parametrize(("write", "name"), [(write_rocprofv3, "TCC_BUBBLE_sum"), (write_trace, "L2_BYTES_READ")])

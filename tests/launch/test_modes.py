@@ -205,7 +205,7 @@ def test_ranks_wrap_the_run_and_not_the_rewrite(launch, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}/mpi:{os.environ['PATH']}")
     result = launch(modes=["rewrite"], ranks=2)
     assert [call.split()[-1] for call in calls(result)] == ["./app", "2", "8"]
-    assert "output from 1 process; expected 2" in said(result)
+    assert "Expected output from 2 processes, found output from 1" in said(result)
 
 
 @pytest.mark.parametrize(

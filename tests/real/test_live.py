@@ -57,7 +57,7 @@ def test_a_healthy_machine_shows_only_known_defects(rules, expected):
 @needs_virtual_gpus
 @pytest.mark.parametrize(
     ("fault", "gpus", "blame"),
-    [("one-gpu-silent", {3}, "the profiler lost it"), ("driver-counts-nothing", {0, 1, 2, 3}, "not at fault")],
+    [("one-gpu-silent", {3}, "the profiler lost that traffic"), ("driver-counts-nothing", {0, 1, 2, 3}, "not at fault")],
 )
 def test_links_that_stay_flat(fault, gpus, blame):
     result = on_virtual_gpus("gpu-connect", "--inject", fault)
@@ -115,7 +115,7 @@ def test_a_wrapper_is_recorded_in_place_of_its_child(threads, wrapper):
         pytest.skip(f"there is no {wrapper[0]} on the PATH")
     result = validate("integrity", command=[*wrapper, threads])
     assert ("program-recorded", "missing") in findings(result, "fail")
-    assert "threads, which it started" in said(result)
+    assert "threads, which did the work" in said(result)
 
 
 def test_a_script_leaves_no_files(threads):

@@ -120,7 +120,7 @@ def test_slow_links():
         ("db-links-swapped", "links 1 and 2 are swapped between the trace and the database", "profiler"),
         ("db-unit-error", "XGMI data in the database is 1,024 times that of the trace", "profiler"),
         ("trace-cut", "perfetto-trace.proto: the trace is cut off", "profiler"),
-        ("gpu-unsampled", "GPU 3: the GPU was used, but has no sample", None),
+        ("gpu-unsampled", "GPU 3: Expected samples of each GPU that was used", None),
         ("all-ones", "GPU 3: XGMI read", None),
     ],
 )

@@ -68,7 +68,7 @@ def test_a_draft_fails_what_is_slower_than_the_limit(traced, drafted, times, fai
 
 def test_the_failure_gives_both_times(traced, drafted):
     result = validate(drafted(traced()), traced(program=3000))
-    assert "is 3 s; expected at most 1.2 s" in said(result)
+    assert "to be at most 1.2 s, found 3 s" in said(result)
 
 
 def test_kernels_are_timed_over_all_processes(tmp_path, traced, drafted):
@@ -82,7 +82,7 @@ def test_kernels_are_timed_over_all_processes(tmp_path, traced, drafted):
     rules = drafted(launch("trusted", 3))
     assert failing(rules, launch("within", 3.7)) == set()
     result = validate(rules, launch("over", 3.9))
-    assert "the mean of 20 kernels" in said(result) and "is 2.45 ms; expected at most 2.4 ms" in said(result)
+    assert "the mean of 20 kernels" in said(result) and "to be at most 2.4 ms, found 2.45 ms" in said(result)
 
 
 def test_kernels_beyond_the_longest_25_are_timed_together(traced, drafted):

@@ -80,7 +80,7 @@ def test_encodings_and_line_ends(write, encoding, newline):
         ('"name": "内側"', '"pattern": "a{99999999999}"', "not a regular expression"),
         ('"id": "größe", ', "", 'the key "id" is missing; add it'),
         ('"span": {"name": "内側"}, ', "", "a check needs one of these keys"),
-        ('"span": {"name": "内側"}, "count": 3', '"track": "%"', "this matches every track"),
+        ('"span": {"name": "内側"}, "count": 3', '"track": "%"', "this pattern matches every track"),
         ('"$schema": "../schema.json"', '"format": 2', "upgrade rocprof-harness"),
         (CLEAN, "", "the file is empty"),
         (CLEAN, f"```json\n{CLEAN}```", "line 1, column 1: not valid JSON: expecting value at '```json'"),

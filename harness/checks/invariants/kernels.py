@@ -14,6 +14,7 @@ from harness.profiler import hip
 from harness.profiler.columns import minority, neighbours, numbered, repeats
 from harness.profiler.details import UNKNOWN, Codes, Column, Ints, Mask
 from harness.result import Reason
+from harness.text import counted
 
 MAX_FAILED_TRIES = 2
 """The number of identical launches that may be assumed to have failed if none of them has a kernel.
@@ -85,7 +86,7 @@ def _replays_alike(work: Work, context: Context) -> Violations:
         short,
         replays & work.must_be_recorded,
         "launch",
-        detail=lambda row: f"The first has {counts[row]:,} kernels instead of {most[graphs[row]]:,}",
+        detail=lambda row: f"The first has {counted(counts[row], 'kernel')} instead of {most[graphs[row]]:,}",
     )
 
 
