@@ -26,7 +26,7 @@ def test_report_has_a_line_a_check_then_failures_then_the_summary():
     assert lines[-1].startswith("FAIL: ")
     assert lines[-1].endswith(" 2 failed")
     tail = done.stdout[done.stdout.index("  FAIL  ") :]
-    assert "GPU 2: XGMI read stayed flat" in tail
+    assert "GPU 2: Expected XGMI read to grow, but it stayed flat" in tail
     assert "in perfetto-trace.proto, rocpd.db" in tail
     assert "  pass  " not in tail
     assert "\x1b" not in done.stdout

@@ -92,7 +92,7 @@ def test_a_run_that_is_gone_still_gives_its_failures(tmp_path):
     result = validate("gpu-connect", folder := recorded_copy(tmp_path, "gpu-connect-one-gpu-silent"))
     shutil.rmtree(folder)
     text = words(page_of(result))
-    assert "GPU 2: XGMI read stayed flat" in text and "could not be read again" in text
+    assert "GPU 2: Expected XGMI read to grow, but it stayed flat" in text and "could not be read again" in text
 
 
 @pytest.mark.parametrize("size", [0, 100_000])
