@@ -477,4 +477,6 @@ def test_the_runs_record_tells_a_lone_peer_copys_ends(tmp_path, destination, fai
     folder = program.write(tmp_path)
     gpus = [Gpu(gpu.pci, "gfx942", index, index) for index, gpu in enumerate(MACHINE.gpus)]
     replace(RECORD, gpus=gpus).save(folder)
-    assert ("source and destination GPUs that its call specified" in said(validate("integrity", folder / "rocpd.db"))) == fails
+    assert (
+        "source and destination GPUs that its call specified" in said(validate("integrity", folder / "rocpd.db"))
+    ) == fails

@@ -171,7 +171,9 @@ def test_the_ledger_names_gpus_by_pci_address(silent):
         validate("gpu-connect", furnish(silent, record, gpus=PCI[1:], copies=all_to_all(gpus=PCI[1:]))).verdict
         == "pass"
     )
-    assert "GPU 2: Expected XGMI read to grow, but it stayed flat" in said(validate("gpu-connect", furnish(silent, record, gpus=PCI[:2])))
+    assert "GPU 2: Expected XGMI read to grow, but it stayed flat" in said(
+        validate("gpu-connect", furnish(silent, record, gpus=PCI[:2]))
+    )
 
 
 @pytest.mark.parametrize(("took_part", "verdict"), [(3, "pass"), (4, "fail")])
@@ -189,7 +191,9 @@ def test_partitions_of_one_card_are_one_gpu(folder):
     assert ("two-gpus", "flat") in findings(result, "fail")
 
 
-@pytest.mark.parametrize(("after", "words"), [(5_000_000, "the profiler lost that traffic"), (0, "profiler is not at fault")])
+@pytest.mark.parametrize(
+    ("after", "words"), [(5_000_000, "the profiler lost that traffic"), (0, "profiler is not at fault")]
+)
 def test_the_driver_says_who_is_at_fault(silent, after, words):
     totals = {when: {PCI[2]: {"read": total, "write": total}} for when, total in (("before", 0), ("after", after))}
     assert words in said(validate("gpu-connect", furnish(silent, replace(RECORD, driver_xgmi=totals))))

@@ -57,7 +57,10 @@ def test_a_healthy_machine_shows_only_known_defects(rules, expected):
 @needs_virtual_gpus
 @pytest.mark.parametrize(
     ("fault", "gpus", "blame"),
-    [("one-gpu-silent", {3}, "the profiler lost that traffic"), ("driver-counts-nothing", {0, 1, 2, 3}, "not at fault")],
+    [
+        ("one-gpu-silent", {3}, "the profiler lost that traffic"),
+        ("driver-counts-nothing", {0, 1, 2, 3}, "not at fault"),
+    ],
 )
 def test_links_that_stay_flat(fault, gpus, blame):
     result = on_virtual_gpus("gpu-connect", "--inject", fault)

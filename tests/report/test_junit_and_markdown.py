@@ -78,7 +78,9 @@ def test_a_failed_case_names_the_cause_that_it_shares(silent):
 def test_the_summary_has_one_row_for_one_cause(silent):
     [(status, checks, seen)] = (row for row in table_rows(silent) if row[0][0] in "✕▲")
     assert status == "✕ fail (flat)" and checks.startswith("xgmi-read-grows (grows)<br>xgmi-write-grows (grows)")
-    assert seen.startswith("GPU 2: XGMI read and XGMI write do not grow<br>GPU 2: Expected XGMI read to grow, but it stayed flat")
+    assert seen.startswith(
+        "GPU 2: XGMI read and XGMI write do not grow<br>GPU 2: Expected XGMI read to grow, but it stayed flat"
+    )
 
 
 def test_the_summary_lists_failures_before_warnings(made):

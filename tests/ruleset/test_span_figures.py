@@ -84,7 +84,10 @@ def test_passes(failure, check):
         ({"span": KERNEL, "duration_ns": {"max": 1e6}}, '1 ms, but "scale" at 0.401000 s lasts 10 ms. 3 of 4'),
         ({"span": COPIES, "bytes": 1000}, "at 0.701000 s moves 8,000 bytes. 2 of 2"),
         ({"span": COPIES, "arguments": {"bytes": {"max": 5}}}, "has bytes = 8000"),
-        ({"span": {"name": "absent"}, "count": {"min": 0}, "total_ns": {"max": 1}}, "to compute the total from, found 0 spans"),
+        (
+            {"span": {"name": "absent"}, "count": {"min": 0}, "total_ns": {"max": 1}},
+            "to compute the total from, found 0 spans",
+        ),
         ({"span": KERNEL, "bytes": {"max": 1}}, "holds no size for 4 of 4"),
         ({"span": {**KERNEL, "gpu": 1}, "count": 0}, "names no GPU for 4 of"),
         ({"span": {"name": "main", "gpu": 1}, "count": 0}, "only kernels and copies have a GPU"),

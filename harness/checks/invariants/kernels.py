@@ -86,7 +86,7 @@ def _replays_alike(work: Work, context: Context) -> Violations:
         short,
         replays & work.must_be_recorded,
         "launch",
-        detail=lambda row: f"The first has {counted(counts[row], 'kernel')} instead of {most[graphs[row]]:,}",
+        detail=lambda row: f"The first has {counted(int(counts[row]), 'kernel')} instead of {most[graphs[row]]:,}",
     )
 
 
