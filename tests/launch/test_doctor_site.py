@@ -39,7 +39,7 @@ def test_the_mask_of_the_job_that_ended_is_ignored(root, monkeypatch):
 
 def test_a_gpu_that_is_listed_and_does_not_open(root):
     (root / "dev/dri/renderD129").unlink()
-    assert failures()["site-gpus"].endswith("can open 3")
+    assert failures()["site-gpus"].endswith("has 3 usable cards")
     assert failures(known_failures=(KnownFailure("site-gpus", "being replaced"),)) == {}
 
 

@@ -187,7 +187,7 @@ def test_ctests_resource_groups_choose_the_gpus(launched, monkeypatch):
     [
         ({"simulate_gpus": 0}, "no AMD GPU"),
         ({"simulate_gpus": 1}, "needs 2 GPUs, but can use only 1"),
-        ({"env": {"ROCR_VISIBLE_DEVICES": ""}}, "ROCR_VISIBLE_DEVICES='' leaves none"),
+        ({"env": {"ROCR_VISIBLE_DEVICES": ""}}, "ROCR_VISIBLE_DEVICES='' hides all"),
     ],
 )
 def test_a_skip_leaves_a_folder_and_runs_nothing(launched, options, why):

@@ -171,7 +171,7 @@ def hipDeviceGetPCIBusId(length, device): return 0, b"0000:%02X:00.0" % (5 + 7 *
     ("count", "expected"),
     [
         ("0, 4", ""),
-        ("0, 3", "0000:1a:00.0 is usable, but HIP does not see it"),
+        ("0, 3", "0000:1a:00.0 as usable, but HIP does not see it"),
         ("__import__('os').abort()", "signal 6"),
     ],
 )

@@ -125,7 +125,7 @@ def test_a_known_failure_can_name_one_invariant(tmp_path, accepted, failing, sta
         ('{"profiler": "latest"}', "should be a version"),
         ('{"known_failures": [{"check": "x"}]}', '"reason" is missing'),
         ('{"known_failures": [{"check": "x", "reason": " "}]}', "say why"),
-        ("{}", "demands nothing"),
+        ("{}", "requires nothing"),
     ],
 )
 def test_a_bad_profile_is_refused(text, message):
