@@ -221,6 +221,27 @@ EDITS = {
         "UPDATE {pmc_event} SET value = 10000 WHERE value = 10240",
         ("series-match-records", "rccl-bytes-match-ledger"),
     ),
+    "a byte counter belongs to the CPU": (
+        "1.8-rccl",
+        "UPDATE {info_pmc} SET agent_id = 1 WHERE name = 'RCCL Comm Send GPU 0'",
+        ("sound", "file-sound"),
+    ),
+    "sent bytes are on the track of received bytes": (
+        "1.8-rccl",
+        "UPDATE {sample} SET track_id = (SELECT min(track_id) FROM {sample})",
+        ("no-orphans", "file-linked"),
+    ),
+    "a total rises by more than its transfer_bytes": (
+        "1.8-rccl",
+        "UPDATE {pmc_event} SET extdata = replace(extdata, '5120', '512');"
+        "UPDATE {event} SET extdata = replace(extdata, '5120', '512')",
+        ("sound", "file-sound"),
+    ),
+    "an event has other transfer_bytes than its value": (
+        "1.8-rccl",
+        "UPDATE {event} SET extdata = replace(extdata, '5120', '512')",
+        ("sound", "file-sound"),
+    ),
     "the waits on events are lost": (
         "rocprofv3-streams",
         f"DELETE FROM {{region}} WHERE {called('hipStreamWaitEvent')}",

@@ -7,6 +7,7 @@ import numpy as np
 from harness.profiler.columns import look_up, repeats
 from harness.profiler.descriptions import fields_in
 from harness.profiler.formats.rocpd.details import RECORD_TABLES
+from harness.profiler.formats.rocpd.rccl_counters import rccl_contradictions
 from harness.profiler.formats.rocpd.references import REFERENCES
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.names import without_descriptor_suffix
@@ -47,6 +48,7 @@ def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
         yield from _thread_and_agent_mismatches(tables)
         yield from _shared_events(loaded)
         yield from _symbol_mismatches(tables, loaded["kernel_dispatch"] | segments)
+        yield from rccl_contradictions(tables)
 
 
 def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
