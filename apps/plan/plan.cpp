@@ -163,7 +163,7 @@ void pass_event(const Stream& stream, const Stream* waiting) {
     HIP_CHECK(hipEventRecord(event, stream.handle()), {"event", event}, {"stream", stream.handle()});
     if (waiting) {
         hipStream_t other = waiting->handle();
-        HIP_CHECK(hipStreamWaitEvent(other, event, 0), {"stream", other}, {"event", event});
+        HIP_CHECK(hipStreamWaitEvent(other, event, 0), {"stream", other}, {"event", event}, {"flags", 0});
     } else {
         HIP_CHECK(hipEventSynchronize(event), {"event", event});
     }
