@@ -1,7 +1,14 @@
 """Explains why some faults in the records of API calls and their arguments cannot be detected."""
 
+from harness.simulate.activity import LARGEST_KERNEL_COPY
 from harness.simulate.sweep.explanations import conditions
 from harness.simulate.sweep.explanations.explanation import ANY_KIND, LEDGER_EVENTS, OUTPUT_ARGUMENTS, Explanation
+
+_UNCHECKED_ARGUMENTS = (
+    r"(attr|\w+_out|device|deviceId|dptr|flags|func|len|mem_pool|pbase|pi|pool_props|psize|ptr|runtimeVersion|value"
+    "|startEvent|stopEvent)"
+)
+"""Matches the HIP arguments that no record of a kernel or a copy repeats."""
 
 EXPLANATIONS = (
     Explanation(
@@ -37,7 +44,7 @@ EXPLANATIONS = (
         ["both/event:[^/]+/stack_id/all", "both/kernel_dispatch/dispatch_id/all"],
     ),
     Explanation(
-        "The profiler gives this kind of region no correlation id, and no record refers to the region.",
+        "The profiler leaves this id at 0 for all regions of this category, so no kernel or copy refers to them.",
         ["both/event:[^/]+/(parent_)?stack_id"],
         when=conditions.is_empty,
     ),
@@ -101,5 +108,24 @@ EXPLANATIONS = (
         "This ledger does not record the mode of a stream capture, and no recorded kernel or copy depends on the mode.",
         [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.mode"],
         unless=r"ledger/event:call/field\.mode",
+    ),
+    Explanation(
+        "The ledger does not have this argument, because a library made the call or the workload does not record the "
+        "argument. No record of a kernel or a copy repeats its value.",
+        [rf"both/arg:(rocm_hip_api|HIP_\w+)/value\.{_UNCHECKED_ARGUMENTS}"],
+        when_in_run=conditions.ledger_lacks_the_argument,
+    ),
+    Explanation(
+        "A library made this call, so the ledger does not have its size. HIP performs such a small copy or fill with a "
+        "kernel, and a kernel's record has no size either.",
+        [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.sizeBytes/(one|swap)"],
+        when=lambda fault: any(int(row.values["value.sizeBytes"]) <= LARGEST_KERNEL_COPY for row in fault.edit.changes),
+        when_in_run=conditions.ledger_lacks_the_argument,
+    ),
+    Explanation(
+        "A library launched this kernel, so the ledger does not have the launch. The dispatch still has at least as "
+        "much LDS as the launch call requests.",
+        [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.sharedMemBytes/one"],
+        when_in_run=conditions.ledger_lacks_the_argument,
     ),
 )

@@ -4,7 +4,10 @@ import re
 from typing import Any
 
 from harness.run.ledger import HOST
+from harness.run.run import Run
+from harness.simulate.activity import LARGEST_KERNEL_COPY
 from harness.simulate.sweep.faults import Generated
+from harness.simulate.sweep.source import Interval
 from harness.simulate.sweep.sources.events import Events
 
 _GPU_SLICES = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
@@ -63,3 +66,34 @@ def is_host_address(fault: Generated) -> bool:
 def column_of(fault: Generated) -> list[Any]:
     """Returns the original values of the edited column, for all rows of the table."""
     return [row.values.get(fault.edit.column) for row in fault.table.rows]
+
+
+def is_the_only_row(fault: Generated) -> bool:
+    return len(fault.table.rows) == 1
+
+
+def is_host_end_of_a_copy(fault: Generated) -> bool:
+    """True if the fault changes the address at the host's end of a copy that the profiler recorded."""
+    direction = "HOST_TO_" if fault.edit.column == "src_address" else "_TO_HOST"
+    return all(direction in row.values["name_id"] for row in fault.edit.changes)
+
+
+def ledger_has_libraries(fault: Generated, run: Run) -> bool:
+    return any(ledger.libraries for ledger in run.ledgers)
+
+
+def ledger_copies_are_small(fault: Generated, run: Run) -> bool:
+    """True if HIP performs all the ledger's copies with kernels, because none is larger than 16 KiB."""
+    sizes = [size for ledger in run.ledgers for size in run.events(ledger, "copy").field("bytes").tolist()]
+    return bool(sizes) and max(sizes) <= LARGEST_KERNEL_COPY
+
+
+def ledger_lacks_the_argument(fault: Generated, run: Run) -> bool:
+    """True if the ledger lists individual calls, but does not have the edited argument for any of the edited calls."""
+    name = fault.edit.column.removeprefix("value.")
+    starts = [row.event.start for row in fault.edit.changes if isinstance(row.event, Interval)]
+    for ledger in run.ledgers:
+        calls = run.events(ledger, "call", lambda table: name in table.fields)
+        if any(((calls["start"] <= start) & (start <= calls["end"])).any() for start in starts):
+            return False
+    return any(ledger.events for ledger in run.ledgers)

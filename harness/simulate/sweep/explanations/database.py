@@ -49,6 +49,7 @@ EXPLANATIONS = (
         [
             "database/info_(process/command|agent/absolute_index|kernel_symbol[^/]*/kernel_name)/null",
             "database/info_code_object[^/]*/agent_id/null",
+            "database/info_kernel_symbol/group_segment_size/null",
         ],
     ),
     Explanation(
@@ -101,5 +102,9 @@ EXPLANATIONS = (
         "Only kernels and copies refer to an agent's logical index, and this run traced neither.",
         ["database/info_agent/logical_index/(all|swap)"],
         unless=r"trace/slice:\w*(kernel_dispatch|memory_copy|hip_stream).*",
+    ),
+    Explanation(
+        "The profiler repeats the counter's name as the category of its samples, and the harness reads only the name.",
+        [r"database/event:(UCX|RCCL)_Comm_\w+/category_id"],
     ),
 )

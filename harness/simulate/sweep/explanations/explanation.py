@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from harness.run.run import Run
 from harness.simulate.sweep.faults import Generated
 
 ANY_KIND = "(:[^/]+)?"
@@ -22,6 +23,8 @@ class Explanation(Struct, frozen=True):
     unless: str | None = None
     """A regular expression for `SOURCE/TABLE/COLUMN`. If the run has such a column, the explanation does not apply."""
     when: Callable[[Generated], bool] = lambda _: True
+    when_in_run: Callable[[Generated, Run], bool] = lambda *_: True
+    """A further condition, which can also examine the unchanged run."""
     unless_recorded_elsewhere: bool = False
     """If true, the explanation does not apply when another source has the same field or the same values."""
     only_unlisted: bool = False

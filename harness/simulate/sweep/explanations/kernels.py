@@ -59,4 +59,26 @@ EXPLANATIONS = (
         "the same kernel.",
         [r"both/arg:[^/]+/value\.function_address/(one|all)"],
     ),
+    Explanation(
+        "A library made this copy, so the ledger does not list it. Its host address may be that of the HIP runtime's "
+        "staging buffer, so the address need not match the call's argument.",
+        ["both/memory_copy/(src|dst)_address/(one|all)"],
+        when=conditions.is_host_end_of_a_copy,
+        when_in_run=conditions.ledger_copies_are_small,
+    ),
+    Explanation(
+        "The run has only one copy, so the edit removes this field from all copies. Some profiler versions do not "
+        "record the field, and the harness accepts that.",
+        [
+            "both/memory_copy/(src|dst)_address/null",
+            r"trace/slice:rocm_hip_stream\.copy/args\.(bytes|(src|dst)_address|stream_id)/null",
+        ],
+        when=conditions.is_the_only_row,
+    ),
+    Explanation(
+        "The run has only one copy, so the edit renames the category of all copies. The harness identifies copies by "
+        "their table, because a later profiler version may rename the category.",
+        ["database/event:(?i:(rocm_)?memory_copy)/category_id/one"],
+        when=conditions.is_the_only_row,
+    ),
 )

@@ -112,12 +112,32 @@ EXPLANATIONS = (
     Explanation(
         "A ledger may omit `kernels_by_gpu`. The harness still compares the GPU of each individual kernel.",
         ["ledger/kernels_by_gpu/(key/null|rows/drop)"],
-        when=lambda fault: len(fault.table.rows) == 1,
+        when=conditions.is_the_only_row,
     ),
     Explanation(
         "The program makes no MPI calls, so the profiler names its files by process id, and the ledger's rank is only "
         "a label.",
         ["ledger/top/rank"],
         unless="database/region:mpi/.*",
+    ),
+    Explanation(
+        "The workload uses a library that makes its own HIP calls, so the ledger's totals are only lower limits. The "
+        "profiler's totals still reach these limits, and the individual calls are still compared.",
+        ["ledger/calls/(key|value|rows/drop(-all)?)", "ledger/copies/(count/one|rows)"],
+        when_in_run=conditions.ledger_has_libraries,
+    ),
+    Explanation(
+        "The edited ledger still lists a library, and any library makes the ledger's totals lower limits.",
+        ["ledger/libraries/(value/one|rows/double)"],
+    ),
+    Explanation(
+        "These copies are so small that HIP performed them with kernels, and a kernel's record has no source, "
+        "destination or size. The arguments of the HIP calls are still compared.",
+        [
+            "ledger/copies/(bytes|source|destination)",
+            r"ledger/event:copy/field\.(bytes|\w+_address)",
+            r"ledger/events\.labels:copy/(source|destination)",
+        ],
+        when_in_run=conditions.ledger_copies_are_small,
     ),
 )

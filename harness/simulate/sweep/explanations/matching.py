@@ -48,6 +48,7 @@ class Explainer:
     """Finds the explanation, if there is one, of why no check can detect a fault in this run."""
 
     def __init__(self, sources: Sequence[Source], run: Run) -> None:
+        self._run = run
         self._counterparts = counterparts_among(sources)
         self._listed = names_in(thread for ledger in run.ledgers for thread in ledger.threads)
         self._record = json.encode(run.record).decode()
@@ -72,6 +73,8 @@ class Explainer:
         if not any(re.match(f"{pattern}(/|$)", fault.name) for pattern in explanation.faults) or not explanation.when(
             fault
         ):
+            return False
+        if not explanation.when_in_run(fault, self._run):
             return False
         if explanation.only_unlisted and any(self._is_listed(row.values["name_id"]) for row in fault.edit.changes):
             return False

@@ -49,10 +49,6 @@ EXPLANATIONS = (
         unless="database/pmc_event:.*Comm.*",
     ),
     Explanation(
-        "The profiler repeats the counter's name as the category of its samples, and the harness reads only the name.",
-        [r"database/event:UCX_Comm_\w+/category_id"],
-    ),
-    Explanation(
         "Only a legacy trace records the return value of a UCX or OpenSHMEM call, and this run has no legacy trace.",
         [r"ledger/event:region/field\.return"],
         unless=r"(trace/slice:(ucx|shmem)/args|database/arg:(ucx|shmem)/value)\.return",

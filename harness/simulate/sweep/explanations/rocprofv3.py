@@ -1,5 +1,6 @@
 """Explains why some faults in the files that rocprofv3 writes cannot be detected."""
 
+from harness.simulate.sweep.explanations import conditions
 from harness.simulate.sweep.explanations.explanation import LEDGER_EVENTS, OUTPUT_ARGUMENTS, Explanation
 
 EXPLANATIONS = (
@@ -28,7 +29,7 @@ EXPLANATIONS = (
         [
             "database/info_process/(init|fini)",
             "database/info_kernel_symbol/(code_object_id|private_segment_size/one)",
-            "database/arg:HIP_[^/]+/(event_id|name|rows/drop-all)",
+            "database/arg:HIP_[^/]+/rows/drop-all",
             "database/info_agent/type_index",
             "database/kernel_dispatch/dispatch_id/(all|swap)",
             rf"database/arg:HIP_[^/]+/value\.({OUTPUT_ARGUMENTS}|args)",
@@ -45,7 +46,7 @@ EXPLANATIONS = (
     Explanation(
         "Neither another file nor the ledger has this argument, and no recorded kernel or copy contradicts the new "
         "value.",
-        ["database/arg:HIP_[^/]+/value[^/]+"],
+        ["database/arg:HIP_[^/]+/(value[^/]+|name|event_id)"],
         unless=rf"json/.*|{LEDGER_EVENTS}",
     ),
     Explanation(
@@ -70,5 +71,18 @@ EXPLANATIONS = (
         "it. No other file of this run has the arguments.",
         [r"database/arg:HIP_[^/]+/value\.kind/all"],
         unless="json/.*",
+    ),
+    Explanation(
+        "The call loses an argument, and gains one with another name. A HIP version may rename a parameter, so the "
+        "harness only warns if the ledger has the lost argument.",
+        ["database/arg:HIP_[^/]+/(name/(one|swap)|event_id/swap)"],
+        unless="json/.*",
+    ),
+    Explanation(
+        "Neither another file nor the ledger has this argument of this call, and no record of a kernel or a copy "
+        "repeats its value.",
+        [r"database/arg:HIP_[^/]+/value\.(flags|ptr|function_address/all)"],
+        unless="json/.*",
+        when_in_run=conditions.ledger_lacks_the_argument,
     ),
 )
