@@ -104,7 +104,7 @@ def test_a_rule_file_sets_the_thresholds_of_what_it_includes(tmp_path):
     assert "Hz" in said(with_thresholds(**{"sampling-steady": {"min_rate_share": 2}}), "warn")
     with pytest.raises(UsageError, match='did you mean "power"'):
         with_thresholds(powr={"max": 1})
-    with pytest.raises(UsageError, match="no such limit"):
+    with pytest.raises(UsageError, match="no threshold of this name"):
         with_thresholds(power={"driver_slack": 1})
 
 

@@ -96,8 +96,7 @@ def chosen_gpus(options: Options) -> tuple[tuple[int, ...] | None, str]:
     ids = re.findall(r"id:([^,;]*)", ";".join(groups))
     if not all(map(str.isdecimal, ids)):
         raise UsageError(
-            f"ctest's resource spec names the GPUs {', '.join(ids)}; "
-            "each id must be a GPU number as the profiler counts them"
+            f"ctest's resource spec names the GPUs {', '.join(ids)}; each id must be the profiler's index of a GPU"
         )
     return tuple(map(int, ids)) or None, "ctest's resource spec"
 

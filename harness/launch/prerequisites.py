@@ -149,7 +149,7 @@ def _papi(host: Host) -> str | None:
         return None
     if any(map(_links_papi, host.in_installation("lib*/librocprof-sys.so"))):
         return None
-    return "the profiler was built without PAPI; rebuild it with ROCPROFSYS_USE_PAPI=ON"
+    return "PAPI was not found in the profiler's installation; rebuild the profiler with ROCPROFSYS_USE_PAPI=ON"
 
 
 def _links_papi(library: Path) -> bool:

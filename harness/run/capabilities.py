@@ -34,7 +34,7 @@ def missing_before_launch(
     if cause := _why_no_xgmi(gpus):
         missing["xgmi"] = cause
     if driver and older(driver, _FIRST_DRIVER_WITH_SDMA_USAGE):
-        needed = f"that needs amdgpu {_FIRST_DRIVER_WITH_SDMA_USAGE} or later"
+        needed = f"SDMA usage needs amdgpu {_FIRST_DRIVER_WITH_SDMA_USAGE} or later"
         missing["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; {needed}"
     if simulated:
         missing["hardware_counters"] = _SIMULATED

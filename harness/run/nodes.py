@@ -68,7 +68,7 @@ def copies_of_other_nodes(top: Path, hosts: Mapping[Path, str]) -> Iterator[tupl
         if not any(is_named_after(folder.name, host) for folder in places[run]):
             for folder in places[run]:
                 if _name_pattern(folder_of_host.get((folder.parent, host), "")) == _name_pattern(folder.name):
-                    yield run, f"expected a run of {folder.name}, found one of {host}, which has a folder of its own"
+                    yield run, f"expected a run of {folder.name}, found a run of {host}, which also has its own folder"
 
 
 def is_named_after(name: str, host: str) -> bool:

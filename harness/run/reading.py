@@ -56,7 +56,7 @@ def each_process(
         try:
             return reduce(_read(process, progress, columns, threads), threads)
         except MemoryError as error:
-            raise HarnessError(f"{process[0].path}: not enough memory to check it") from error
+            raise HarnessError(f"{process[0].path}: not enough memory to check this file") from error
 
     return _each(processes, work, progress, _workers(len(processes), max(map(_size, processes), default=0)))
 

@@ -53,7 +53,7 @@ def _by_rank(counts: Iterable[int]) -> Counter[str]:
     The GPUs cannot be matched directly, because the profiler's files do not give their PCI addresses.
     """
     ranked = enumerate(sorted(counts, reverse=True), start=1)
-    return Counter({f"on the GPU that is number {rank} in launch count": count for rank, count in ranked})
+    return Counter({f"on GPU number {rank} in order of most launches": count for rank, count in ranked})
 
 
 def _of_copies(ledger: Ledger, spans: Spans) -> Iterator[Totals]:

@@ -54,7 +54,7 @@ def unpack(archive: Path, into: Path) -> Path:
             raise no_room(f"the files of {archive}", error.strerror) from error
         raise UsageError(f"{archive}: cannot be unpacked: {error.strerror}") from error
     if len(found := list(into.glob(f"*/{manifest.FILE_NAME}"))) != 1:
-        advice = "unpack it and name its folder, or make one with `rocprof-harness bundle`"
+        advice = "unpack it and give its folder, or create a bundle with `rocprof-harness bundle`"
         raise UsageError(f"{archive}: not a bundle: expected one {manifest.FILE_NAME}, found {len(found)}; {advice}")
     return found[0].parent
 
@@ -67,7 +67,7 @@ def _extract(tar: tarfile.TarFile, archive: Path, into: Path) -> None:
             raise UsageError(f"{archive}: refused, because its member {member.name:.200} {cause}")
         if (room := room - member.size) < 0 or count > MAX_MEMBERS:
             limit = f"1 GiB plus {_MAX_INFLATION} times its size" if room < 0 else f"{MAX_MEMBERS:,} files"
-            advice = "if you trust it, unpack it and name its folder"
+            advice = "if you trust the archive, unpack it yourself and give its folder"
             raise UsageError(f"{archive}: refused, because it unpacks to more than {limit}; {advice}")
         path = into / member.name
         (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)

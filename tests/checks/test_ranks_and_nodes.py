@@ -179,4 +179,4 @@ def test_one_nodes_run_does_not_stand_for_another(copy, name, host, passes):
     edit_json(first / "run.json", lambda record: record.update(host="gpu01.site"))
     edit_json(second / "run.json", lambda record: record.update(host=f"{host}.site"))
     result = validate("integrity", first.parent.parent)
-    assert result if passes else "expected a run of gpu03, found one of gpu01.site" in said(result)
+    assert result if passes else "expected a run of gpu03, found a run of gpu01.site" in said(result)

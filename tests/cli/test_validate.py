@@ -89,7 +89,7 @@ def test_files_that_are_no_recording(tmp_path, name, content, code, words):
         (["--rules", "integrity", "--"], "no command"),
         (["--rules", "gpu-connect", "--gpus", "3-1", HEALTHY], "expected a list of GPU numbers"),
         (["--rules", "gpu-connect", "--env", "ON"], "NAME=VALUE"),
-        (["--rules", "gpu-connect", "--nodes", "a"], "go with --slurm"),
+        (["--rules", "gpu-connect", "--nodes", "a"], "need --slurm"),
         (["--rules", "gpu-connect", "--timeout", "nan"], "--timeout"),
         (["--rules", "integrity", HEALTHY, "--json", "-", "--junit", "-"], "can write to standard output"),
     ],

@@ -100,7 +100,9 @@ def test_a_fault_is_told_with_file_place_and_fix(write, old, new, said):
 
 
 def test_another_encoding_is_named_as_the_cause(write):
-    assert "line 3: not UTF-8 or UTF-16 text; save it as UTF-8" in refusal(write(CLEAN.encode("cp1252", "replace")))
+    assert "line 3: the file is not UTF-8 or UTF-16 text; save it as UTF-8" in refusal(
+        write(CLEAN.encode("cp1252", "replace"))
+    )
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,8 @@ SORTED = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 9000) SELEC
     ],
     ids=lambda call: call[0],
 )
-def test_a_full_temporary_folder_is_named(with_a_wal, scratch, call):
+def test_a_full_temporary_folder_is_named(with_a_wal, scratch, call, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the size limit would leave truncated .pyc files behind
     done = run("rocprof-harness", *call, cwd=with_a_wal.parent, preexec_fn=small_files)
     assert done.returncode == 3 and f"in the temporary folder {scratch}: " in done.stderr
     assert not any(scratch.iterdir())

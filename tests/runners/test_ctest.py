@@ -69,7 +69,7 @@ def test_a_projects_own_tests_get_named_folders_limits_by_mode_and_reasons_for_s
     tests = registered(home / "build")
     assert (tests["plain-baseline"]["TIMEOUT"], tests["plain-sample"]["TIMEOUT"]) == (305, 1200)
     said = tool("ctest", "--test-dir", home / "build", "-L", "baseline").stdout
-    assert said.count("Skipped: my/100%-baseline\n  because it requires program:not-installed") == 1
+    assert said.count("Skipped: my/100%-baseline\n  because the launch requires program:not-installed") == 1
     assert "my own step" in said
     folders = sorted(folder.name.rsplit("-", 3)[0] for folder in (home / "build/harness-runs").iterdir())
     assert folders == ["my-100-baseline", "plain-baseline"]
