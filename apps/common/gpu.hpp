@@ -240,8 +240,9 @@ class Stream {
     // Collects launches for a graph capture, during which they run no kernel. Pass null to end the capture.
     void capture_into(std::vector<Launch>* launches) { captured_ = launches; }
 
-    // Records in the ledger a kernel that this thread's latest HIP call has started.
-    void record_kernel(const Launch& launch) const {
+    // Records in the ledger a kernel that this thread's latest HIP call has started. If that call started a chain
+    // of kernels, `position` is the number of kernels that run before this one.
+    void record_kernel(const Launch& launch, size_t position = 0) const {
         const auto& [kernel, blocks, threads, lds] = launch;
         record({"kernel",
                 leading_name(kernel),
@@ -249,7 +250,7 @@ class Stream {
                 {{"gpu", gpu_.pci}},
                 {{"grid.x", size_t{blocks.x} * threads.x}, {"grid.y", size_t{blocks.y} * threads.y},
                  {"grid.z", size_t{blocks.z} * threads.z}, {"workgroup.x", threads.x}, {"workgroup.y", threads.y},
-                 {"workgroup.z", threads.z}, {"dynamic_lds", lds}, {"stream", handle_}}});
+                 {"workgroup.z", threads.z}, {"dynamic_lds", lds}, {"stream", handle_}, {"position", position}}});
     }
 
   private:

@@ -97,7 +97,7 @@ void run_graph(const Step& step, Stream& stream) {
     HIP_CHECK(hipGraphInstantiateWithFlags(&executable, graph, 0), {"graph", graph}, {"flags", 0});
     for (long round = 0; round < step.count; ++round) {
         HIP_CHECK(hipGraphLaunch(executable, handle), {"graphExec", executable}, {"stream", handle});
-        for (const Stream::Launch& kernel : kernels) stream.record_kernel(kernel);
+        for (size_t node = 0; node < kernels.size(); ++node) stream.record_kernel(kernels[node], node);
     }
     stream.wait();
     HIP_CHECK(hipGraphExecDestroy(executable), {"graphExec", executable});
