@@ -58,6 +58,10 @@ def called(name):
     return f"name_id IN (SELECT id FROM {{string}} WHERE string = '{name}')"
 
 
+def events_of(name):
+    return f"SELECT event_id FROM {{region}} WHERE {called(name)}"
+
+
 def marker(message):
     return f"""event_id IN (SELECT id FROM {{event}} WHERE extdata LIKE '%"{message}"%')"""
 
@@ -242,6 +246,42 @@ EDITS = {
         "UPDATE {event} SET extdata = replace(extdata, '5120', '512')",
         ("sound", "file-sound"),
     ),
+    "a byte counter has another unit": (
+        "1.8-rccl",
+        "UPDATE {info_pmc} SET units = 'MB'",
+        ("readings-possible", "unit-fits-metric"),
+    ),
+    "a byte counter rises 1 ms after its call": (
+        "1.8-rccl",
+        "UPDATE {sample} SET timestamp = timestamp + 1000000 WHERE id = 4",
+        ("series-match-records", "rccl-bytes-at-their-call"),
+    ),
+    "a byte counter has an unknown name": (
+        "1.8-rccl",
+        "UPDATE {info_pmc} SET name = replace(name, 'Send', 'Sends')",
+        ("series-match-records", "rccl-bytes-recorded"),
+    ),
+    "a call's parent is on another thread": (
+        "1.8-rccl",
+        f"UPDATE {{event}} SET parent_stack_id = 4 WHERE id IN ({events_of('hipMemPoolCreate')})",
+        ("ids-unique", "parent-encloses"),
+    ),
+    "a call has no parent id": (
+        "1.8-rccl",
+        f"UPDATE {{event}} SET parent_stack_id = NULL WHERE id IN ({events_of('ncclBroadcast')})",
+        ("ids-unique", "call-has-parent-id"),
+    ),
+    "the only call of a function has an argument twice": (
+        "rocprofv3-streams",
+        "INSERT INTO {arg} (guid, event_id, position, type, name, value) "
+        "SELECT guid, event_id, position, type, name, value FROM {arg} WHERE name = 'len'",
+        ("no-duplicates", "argument-once"),
+    ),
+    "every argument has a wrong name": (
+        "rocprofv3-streams",
+        "UPDATE {arg} SET name = name || 'x'",
+        ("calls-match-ledger", "hip-arguments-stored"),
+    ),
     "the waits on events are lost": (
         "rocprofv3-streams",
         f"DELETE FROM {{region}} WHERE {called('hipStreamWaitEvent')}",
@@ -266,6 +306,13 @@ def test_totals_that_are_added_up_apart_pass_on_two_gpus(gpu_domains, tmp_path, 
     edit_database(folder / "rocpd.db", script)
     own = [one for one in validate("gpu/rccl", folder).checks if one.id == "series-match-records"]
     assert any(one.status == "fail" and one.artifact == "rocpd.db" for one in own) != is_right
+
+
+def test_one_renamed_parameter_only_warns(gpu_domains, tmp_path):
+    folder = writable_copy(gpu_domains / "rocprofv3-streams", tmp_path / "run")
+    edit_database(next(folder.rglob("*.db")), "UPDATE {arg} SET name = 'length' WHERE name = 'len'")
+    checks = validate("gpu/streams", folder).checks
+    assert [one.status for one in checks if one.invariant == "hip-arguments-stored"] == ["warn"]
 
 
 def test_a_lost_file_fails(gpu_domains, tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from harness.profiler import hip, openmp
 from harness.profiler.columns import distinct, minority, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Mask, Narrow, in_decimal
 from harness.profiler.names import is_same_kernel, without_descriptor_suffix
+from harness.result import Reason
 
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
@@ -61,9 +63,8 @@ def differing_fields(first: Table, second: Table) -> Iterator[Violation]:
             yield _differing_field(field, first, second, one, other)
     if _have_arguments(first, second):
         yield _differing_arguments(first, second)
-    for name, expected in first.spans.details.numeric_arguments(first.spans.id) if _have_arguments(second) else ():
-        rows = np.flatnonzero(expected != UNKNOWN)
-        yield _differing_number(name, first[rows], second[rows], expected[rows])
+    if _have_arguments(second):
+        yield from _differing_numbers(first, second)
 
 
 def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
@@ -177,20 +178,47 @@ def _normalized_value(arguments: dict[str, str | None], name: str) -> object:
     return in_decimal(arguments[name]) if name in arguments else ...
 
 
-def _differing_number(name: str, first: Table, second: Table, expected: Narrow) -> Violation:
-    """Returns a violation for the calls whose numeric argument `name` differs from `expected`.
+def _differing_numbers(first: Table, second: Table) -> Iterator[Violation]:
+    """Compares the numeric arguments that a ledger lists, in `first`, with the arguments that a file stores.
 
     Files differ in which arguments they store, so a function is skipped if none of its calls has the argument.
     """
+    skipped: dict[str, Narrow] = {}
+    is_any_compared = False
+    for name, listed in first.spans.details.numeric_arguments(first.spans.id):
+        rows = np.flatnonzero(listed != UNKNOWN)
+        own, other, expected = first[rows], second[rows], listed[rows]
+        found = other.spans.argument(name.partition(".")[0], parse=partial(_as_number, name))
+        if (wrong := found != expected).any():
+            is_stored = np.isin(own.spans.name, own.spans.name[found != UNKNOWN])
+            wrong &= is_stored
+            skipped[name.partition(".")[0]] = rows[~is_stored]
+        is_any_compared |= bool((found != UNKNOWN).any())
+        values = (lambda row, name=name, values=values: f"{name} {values[row]}" for values in (expected, found))
+        yield difference(own, other, "arguments", wrong, *values)
+    if "arguments" in second.conventions.promises:
+        yield from (_missing_argument(name, first, second[rows], is_any_compared) for name, rows in skipped.items())
 
-    def parse(text: str) -> int:
-        return hip.value(name, text) if (constant := openmp.constant(text)) is None else constant
 
-    found = second.spans.argument(name.partition(".")[0], parse=parse)
-    if (wrong := found != expected).any():
-        wrong &= np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
-    values = (lambda row, own=own: f"{name} {own[row]}" for own in (expected, found))
-    return difference(first, second, "arguments", wrong, *values)
+def _as_number(name: str, text: str) -> int:
+    return hip.value(name, text) if (constant := openmp.constant(text)) is None else constant
+
+
+def _missing_argument(name: str, ledger: Table, calls: Table, is_any_compared: bool) -> Violation:
+    """Returns a violation for the calls that lack the argument `name`, in a file that should store all arguments.
+
+    It is a failure only if the file has none of the ledger's arguments, because HIP may rename a single parameter.
+    """
+    has_arguments = calls.spans.having("category", lambda category: category.endswith("_EXT"))
+    return Violation(
+        calls.spans,
+        calls.domain.noun,
+        has_arguments & (calls.spans.argument(name, parse=len) == UNKNOWN),
+        caveat="this version of HIP may use another name for the parameter" if is_any_compared else None,
+        invariant=f"{calls.domain.name}-arguments-stored",
+        reason=Reason.MISSING,
+        expectation=f"Expected the {calls.source} to have the argument `{name}`, which the {ledger.source} lists",
+    )
 
 
 def _writer_annotations(table: Table, other: Table) -> frozenset[str]:

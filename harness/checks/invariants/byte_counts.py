@@ -23,6 +23,7 @@ from harness.text import counted, listed, number
     "Expected each RCCL call to add its bytes to the RCCL byte counter",
     also={
         "rccl-bytes-recorded": "Expected a file with RCCL calls to have an RCCL byte counter",
+        "rccl-bytes-at-their-call": "Expected the RCCL byte counter to have a sample during each RCCL call",
         "rccl-bytes-on-their-gpu": (
             "Expected the bytes of each RCCL call to be attributed to the GPU of its communicator"
         ),
@@ -100,15 +101,15 @@ def _readings_match(expected: list[list[int]], found: list[list[int]]) -> bool:
 
 
 def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) -> Violations:
-    """Compares each RCCL call's size and GPU with its sample of the byte counter.
+    """Compares each RCCL call's size, time and GPU with its sample of the byte counter.
 
     A series holds either each call's bytes at its start and 0 at its end, or a running total at its end. One track may
     hold the totals of several GPUs, so a total must continue some earlier total, or be the first of its communicator.
     """
     has_totals = all(one.values.all() for one in series)
     order = np.argsort(calls.end if has_totals else calls.spans.start, kind="stable")
-    in_time = np.argsort(np.concatenate([one.times[one.values != 0] for one in series]), kind="stable")
-    sample = in_time[np.argsort(order)]
+    times = np.concatenate([one.times[one.values != 0] for one in series])
+    sample = np.argsort(times, kind="stable")[np.argsort(order)]
     values = np.concatenate([one.values[one.values != 0] for one in series])[sample]
     owner = np.repeat(np.arange(len(series)), [np.count_nonzero(one.values) for one in series])[sample]
     communicators = calls.spans.argument("comm", parse=hip.number)
@@ -123,6 +124,9 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
         sizes != UNKNOWN,
         detail=lambda row: f"The first moves {sizes[row]:,} bytes, but the counter reads {number(values[row])}",
     )
+    if calls.conventions.shares_timestamps and not source.threads_merged:
+        is_outside = (times[sample] < calls.spans.start) | (times[sample] > calls.end)
+        yield in_table(calls, is_outside, invariant="rccl-bytes-at-their-call")
     attributed = np.array([UNKNOWN if one.gpu is None else one.gpu for one in series])[owner]
     if (known := attributed != UNKNOWN).any():
         gpus, devices = _launched_on(calls, source)
@@ -225,7 +229,7 @@ def _allocated_bytes_from_allocations(source: Source, context: Context) -> Viola
 
 
 def _named(label: str, source: Source) -> list[Series]:
-    return [series for series in source.recording.series if series.metric.startswith(label)]
+    return [series for series in source.recording.series if f"{series.metric} ".startswith(f"{label} ")]
 
 
 def _sum_until(times: Ints, sizes: Ints, limits: Ints) -> Ints:

@@ -16,6 +16,7 @@ from harness.profiler.columns import (
     blocks,
     gathered,
     neighbours,
+    repeats,
 )
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.spans import Spans
@@ -42,6 +43,17 @@ def _call_has_arguments(work: Work, context: Context) -> Violations:
             recorded,
             detail=lambda row: f"The first has {counts[row]} arguments instead of at least {least[row]}",
         )
+
+
+@OF_WORK.add("unique", "argument-once", Reason.DUPLICATE, "Expected no HIP call to have two arguments of the same name")
+def _argument_once(work: Work, context: Context) -> Violations:
+    if work.conventions.lists_agents and len(calls := work.hip_calls):
+        table = calls.details.argument_table()
+        codes: dict[str, int] = {}
+        names = np.array([codes.setdefault(name, len(codes)) for name, _ in table.pairs], np.int64)
+        has_repeat = np.zeros(table.set_count, bool)
+        has_repeat[table.set[repeats(table.set.astype(np.int64) << 32 | names[table.pair])]] = True
+        yield in_calls(work, has_repeat[table.set_of_span[calls.id]])
 
 
 @OF_WORK.add("possible-work", "call-takes-time", Reason.OUT_OF_RANGE, "Expected each HIP call to last longer than 0 ns")

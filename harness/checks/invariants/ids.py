@@ -105,10 +105,14 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "ids", "parent-encloses", Reason.MISMATCH, "Expected each record to lie within the record that its parent id names"
+    "ids",
+    "parent-encloses",
+    Reason.MISMATCH,
+    "Expected each record to lie within the record that its parent id names",
+    also={"call-has-parent-id": "Expected each API call to have a parent id or 0, if other calls in the file have one"},
 )
 def _parent_encloses(work: Work, context: Context) -> Violations:
-    """Finds records outside their parent.
+    """Finds records that lie outside their parent, and API calls whose parent call is on another thread.
 
     The parent may not have been traced. A range that was stopped out of order remains the parent of later calls.
     """
@@ -122,11 +126,16 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
     rows, found = find(ids, parents)
     is_call = spans.having("category", lambda category: domain_of(category).table == "api_call")
     misplaced = (spans.start < spans.start[rows]) | (is_call & is_call[rows] & (spans.end > spans.end[rows]))
+    threads = spans.thread
+    are_known = (threads != UNKNOWN) & (threads[rows] != UNKNOWN)
+    misplaced |= is_call & is_call[rows] & are_known & (threads != threads[rows])
     wrong = (parents > ids) | (found & misplaced & ~spans.unclosed[rows] & (not work.traced_calls.threads_merged))
     checked = (parents > 0) & (ids > 0)
     yield Violation(
         spans, "record", wrong & checked, checked, lambda row: f"The first has id {ids[row]} and parent {parents[row]}"
     )
+    if (parents[is_call] > 0).any():
+        yield Violation(spans, "API call", is_call & (parents == UNKNOWN), is_call, invariant="call-has-parent-id")
 
 
 @OF_SOURCE.add(
