@@ -13,8 +13,8 @@ from harness.rule_keys import CounterName, CounterNames, KernelName, about
 from harness.text import counted, listed, number
 
 _ZERO_HINT = (
-    "counters read zero without CAP_PERFMON, and on RDNA 3 and 4 at the performance level auto: "
-    "write profile_standard to /sys/class/drm/card*/device/power_dpm_force_performance_level"
+    "counters read zero without CAP_PERFMON, and on RDNA 3 and 4 at the performance level auto; "
+    "for RDNA, write profile_standard to /sys/class/drm/card*/device/power_dpm_force_performance_level"
 )
 
 Values = NDArray[np.float64]
@@ -175,7 +175,7 @@ def _per_launch(rule: CounterRule, kernel: str, ranges: list[Range], counts: Cou
     slack = rule.set_up_share if counts.whole_process else 0
     off = min((values[(values < low) | (values > high * (1 + slack))] for low, high in ranges), key=len)
     expected = " or ".join(" to ".join(dict.fromkeys(map(number, ends))) for ends in ranges)
-    expected += f", and at most {slack:.0%} more for set-up" if slack else ""
+    expected += f", and at most {slack:.0%} more for the runtime's own kernels" if slack else ""
     total = len(values) * launches
     if len(off):
         message = (

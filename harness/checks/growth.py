@@ -52,7 +52,9 @@ def check_steady_growth(series: Sequence[Series], recording: Recording, stall_sh
         for gpu, (start, stop) in moving.items():
             period = float(np.diff(max((one.times for one in own), key=len)).mean())
             others = min((last for other, (_, last) in moving.items() if other != gpu), default=stop)
-            end, what = max((others, "it did on any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
+            end, what = max(
+                (others, "the other GPUs' totals stopped"), (_copying_until(gpu, recording), "the GPU's copies ended")
+            )
             if end - stop > max(stall_share * (end - start), POLLS * period):
                 message = (
                     f"Expected {title(metric)} to keep growing, "

@@ -78,7 +78,9 @@ def _factor(value: float, reference: float) -> str | None:
     factor = min(_UNIT_FACTORS, key=lambda factor: abs(factor - ratio))
     if not math.isclose(ratio, factor, rel_tol=_UNIT_TOLERANCE):
         return None
-    return (f"{factor:,} times" if value > reference else f"1/{factor:,} of") + " that of {}, so a unit is wrong"
+    if value > reference:
+        return f"{factor:,} times that of {{}}, so a unit is wrong"
+    return f"1/{factor:,} of that of {{}}, so a unit is wrong"
 
 
 def _misplaced(finding: Finding, recording: Recording, facts: Facts) -> str | None:

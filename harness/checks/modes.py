@@ -93,5 +93,7 @@ def _this_run(rules: RuleSet) -> str:
 
 def _hint(rules: RuleSet) -> str:
     return (
-        'give the mode with --mode, or in "modes" under "run"' if rules.mode else "give the output's mode with --mode"
+        'select the mode with --mode, or list it in "run": {"modes": [...]} in the rule file'
+        if rules.mode
+        else "use --mode to say in which mode the output was recorded"
     )

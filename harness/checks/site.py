@@ -257,7 +257,7 @@ def _unmet_requirement(site: Site, record: RunRecord | None, skip: Finding) -> s
     if skip.reason in (Reason.NO_GPU, Reason.NO_TRANSFERS) and record and usable < _cards_expected(site):
         return f"{_cards_expected(site)} usable GPUs"
     if skip.reason is Reason.NO_TRANSFERS and _cards_expected(site) > 1:
-        return "GPUs that reach one another"
+        return "GPUs that can transfer data to each other"
     if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) & _PROFILER_CAPABILITIES):
         return "the profiler"
     return skip.capability if skip.capability in site.capabilities else None

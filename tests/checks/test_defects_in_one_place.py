@@ -10,6 +10,7 @@ from support import edit_json, writable_copy
 
 from harness import checks, open_run, validate
 from harness.checks.defects.table import MATCHES
+from harness.checks.invariants import OF_SOURCE, OF_TABLE, OF_WORK
 from harness.profiler.defects import DEFECTS
 from harness.profiler.format import profiler_formats
 from harness.run.log_patterns import Pattern, known_patterns
@@ -59,3 +60,9 @@ def test_a_log_is_searched_once_for_the_same_words(real_stack):
         return words.upper()
 
     assert ([run.once(search, words) for words in "aba"], searches) == (["A", "B", "A"], ["a", "b"])
+
+
+def test_each_invariant_begins_its_message_with_what_it_expects():
+    rows = (*OF_SOURCE.rows, *OF_TABLE.rows, *OF_WORK.rows)
+    expectations = [text for row in rows for text in (row.expectation, *row.also.values())]
+    assert expectations and [text for text in expectations if not text.startswith("Expected ")] == []

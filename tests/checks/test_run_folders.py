@@ -280,7 +280,7 @@ def test_growth_far_under_the_drivers_warns(folder):
     totals = {when: {PCI[1]: {"read": total}} for when, total in (("before", 0), ("after", 14 * 15_728_640))}
     warnings = said(validate("gpu-connect", furnish(folder, replace(RECORD, driver_xgmi=totals))), "warn")
     assert "GPU 1: Expected XGMI read to grow by about" in warnings
-    assert "the driver counted 220,200,960 KB" in warnings
+    assert "220,200,960 KB that the driver counted" in warnings
 
 
 def test_a_log_below_a_record_starts_no_run_of_its_own(folder, silent):

@@ -45,7 +45,9 @@ def test_a_healthy_trace_passes(trace):
         pytest.param(xgmi_tracks(lambda *_: 0), "stayed flat", id="all-zero"),
         pytest.param(xgmi_tracks(lambda *_: 1_000_000), "stayed flat", id="P1"),
         pytest.param(xgmi_tracks(lambda gpu, *at: 0 if gpu else growing(gpu, *at)), "Fail: GPU 1", id="P2"),
-        pytest.param({f"GPU [0] XGMI {way} Data [00] (S)": [1] for way in ("Read", "Write")}, "1 sample", id="P3"),
+        pytest.param(
+            {f"GPU [0] XGMI {way} Data [00] (S)": [1] for way in ("Read", "Write")}, "at least 2 samples", id="P3"
+        ),
         pytest.param(xgmi_tracks(lambda *_: ALL_ONES), "not supported", id="P4"),
         pytest.param(xgmi_tracks(lambda gpu, link, poll: growing(gpu, link, -poll)), "fell from", id="P5"),
     ],
@@ -114,7 +116,7 @@ def test_slices(trace, flags, code, said):
 def test_s4_an_expected_slice_that_never_ends_fails(trace, flags):
     outcome = validate_trace(trace(COPY._replace(end=None)), "-l", COPY.name, *flags.split())
     assert outcome.code == 1
-    assert 'Fail: "hipMemcpyAsync" at 0.000000 s begins and never ends' in outcome.text
+    assert 'Fail: Expected each span to end, but "hipMemcpyAsync" at 0.000000 s begins and never ends' in outcome.text
 
 
 def test_s5_an_empty_file_fails(trace):

@@ -73,7 +73,7 @@ def test_amd_smi_decides_for_a_run_of_this_host(amd_smi, failing, requires, comm
     calls = amd_smi({"gpu_data": gpus})
     outcome = failing(requires)
     assert outcome.code == (0 if lacking else 65)
-    assert (f"Skipped: held: needs {requires}, and `amd-smi {command}` shows no" in outcome.text) == lacking
+    assert (f"Skipped: held: the query needs {requires}, but `amd-smi {command}` shows no" in outcome.text) == lacking
     assert calls.read_text() == f"{command} --json\n"
 
 
@@ -91,7 +91,7 @@ def test_the_record_comes_before_amd_smi(amd_smi, failing, tmp_path, lacks, answ
     )
     outcome = failing("xgmi")
     assert outcome.code == code
-    assert ("needs xgmi, and one card" in outcome.text) == bool(lacks)
+    assert ("needs xgmi, but one card" in outcome.text) == bool(lacks)
     assert not calls.exists()
 
 

@@ -153,7 +153,7 @@ def test_a_view_is_asked_itself_when_that_can_matter(ask, tmp_path):
 def test_the_default_rules_want_kernels():
     outcome = validate_rocpd("-db", TRACES / "gpu-connect-legacy/rocpd.db")
     assert outcome.code == 65
-    assert "'kernels' has 0 rows" in outcome.text
+    assert "row in 'kernels', found 0" in outcome.text
 
 
 def databases():

@@ -87,7 +87,7 @@ def test_counters_that_are_all_zero_fail_with_the_known_causes(tmp_path, collect
     launches = changed(launches_of("lds_conflicts", "gfx1100"), 0, *range(8))
     code, [found] = collected(tmp_path, collector, "lds_conflicts", launches, "gfx1100")
     assert (code, found.reason) == (1, "flat")
-    assert "SQC_LDS_BANK_CONFLICT reads 0" in found.message and "profile_standard" in found.hint
+    assert "SQC_LDS_BANK_CONFLICT to be more than 0" in found.message and "profile_standard" in found.hint
 
 
 @EVERY_COLLECTOR
@@ -108,7 +108,9 @@ def test_a_collector_that_stops_counting_before_the_control_fails(tmp_path, coll
 @EVERY_COLLECTOR
 def test_one_dead_counter_of_a_ratio_fails(tmp_path, collector):
     launches = [(kernel, {**values, "TCC_HIT_sum": 0}) for kernel, values in launches_of("cache_miss", "gfx942")]
-    assert failure(collected(tmp_path, collector, "cache_miss", launches)).startswith("flat: TCC_HIT_sum reads 0")
+    assert failure(collected(tmp_path, collector, "cache_miss", launches)).startswith(
+        "flat: Expected TCC_HIT_sum to be more than 0"
+    )
 
 
 @EVERY_COLLECTOR
@@ -131,13 +133,15 @@ def test_one_bad_launch_among_good_ones_fails(tmp_path, collector, value, reason
 def test_one_launch_without_its_value_fails(tmp_path, collector):
     launches = launches_of("buffer_read", "gfx942")
     del launches[1][1]["TA_BUSY_avr"]
-    assert "3 of 4 launches of buffer_read_kernel" in failure(collected(tmp_path, collector, "buffer_read", launches))
+    assert "4 launches of buffer_read_kernel, found 3" in failure(
+        collected(tmp_path, collector, "buffer_read", launches)
+    )
 
 
 @BY_LAUNCH
 def test_one_wave_too_many_fails(tmp_path, collector):
     launches = changed(launches_of("wave_modes", "gfx942"), 4097, 2)
-    assert "4,097 per launch in 1 of 4" in failure(collected(tmp_path, collector, "wave_modes", launches))
+    assert "found 4,097 in 1 of 4" in failure(collected(tmp_path, collector, "wave_modes", launches))
 
 
 @pytest.mark.parametrize("collector", ["database", "rocprofv3"])
@@ -154,7 +158,7 @@ def test_a_whole_process_may_add_a_tenth_to_an_exact_figure(tmp_path, extra, cod
 
 def test_an_exact_figure_from_perf_needs_the_ledger(tmp_path):
     write_perf(tmp_path, launches_of("wave_modes", "gfx942"), "gfx942")
-    assert "no ledger" in failure(judge(tmp_path, "wave_modes"))
+    assert "Expected a ledger" in failure(judge(tmp_path, "wave_modes"))
 
 
 @pytest.mark.parametrize("collector", ["database", "rocprofv3"])
@@ -203,11 +207,11 @@ def test_a_named_file_as_people_save_it(table, encoding):
     [
         (lambda text: "", "truncated: the counter file is empty"),
         (lambda text: text[:-33], "truncated: row 48 of the counter file has 17 fields"),
-        (lambda text: text.splitlines()[0], "missing: no kernel launch"),
+        (lambda text: text.splitlines()[0], "missing: Expected kernel launches"),
         (lambda text: text.replace("4096.000000", "many"), "corrupt: the counter file cannot be read"),
         (lambda text: text.replace("4096.000000", "nan"), "sentinel"),
         (lambda text: text.replace("Counter_Value", "V"), "corrupt: the counter file has no column 'Counter_Value'"),
-        (lambda text: text + text.splitlines()[1], "mismatch: SQ_WAVES is 8,192"),
+        (lambda text: text + text.splitlines()[1], "mismatch: Expected SQ_WAVES per launch"),
     ],
 )
 def test_a_damaged_table_fails(tmp_path, table, damage, expected):
@@ -232,7 +236,11 @@ def test_the_passes_of_a_collector_are_read_together(tmp_path):
 
 @pytest.mark.parametrize(
     ("count", "expected"),
-    [("16,818,176", "16,818,176 for"), ("16.818.176", "16,818,176 for"), ("<not counted>", "0 of 1")],
+    [
+        ("16,818,176", "16,818,176 for"),
+        ("16.818.176", "16,818,176 for"),
+        ("<not counted>", "of valu_heavy_kernel, found 0"),
+    ],
 )
 def test_perfs_own_table(tmp_path, count, expected):
     for kernel, shown in (("kernel", count), ("control", "40,960")):

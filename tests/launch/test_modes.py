@@ -174,7 +174,7 @@ def test_a_check_that_cannot_work_is_refused(launch, check):
 
 
 def test_a_format_that_is_due_and_absent_fails(launch):
-    assert "no timemory profile" in said(launch(formats=["perfetto", "timemory"]))
+    assert "Expected a timemory profile" in said(launch(formats=["perfetto", "timemory"]))
 
 
 def test_checking_existing_output_runs_nothing(tmp_path):

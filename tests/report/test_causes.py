@@ -121,7 +121,7 @@ def test_slow_links():
         ("db-unit-error", "XGMI data in the database is 1,024 times that of the trace", "profiler"),
         ("trace-cut", "perfetto-trace.proto: the trace is cut off", "profiler"),
         ("gpu-unsampled", "GPU 3: Expected samples of each GPU that was used", None),
-        ("all-ones", "GPU 3: XGMI read", None),
+        ("all-ones", "GPU 3: Expected real readings of XGMI read", None),
     ],
 )
 def test_one_fault_is_one_cause(tmp_path, fault, title, layer):

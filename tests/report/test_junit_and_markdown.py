@@ -29,7 +29,11 @@ def test_a_case_for_each_check(silent):
     failed = {case.name: case.result for case in found if not case.is_passed}
     assert set(failed) == {"xgmi-read-grows", "xgmi-write-grows"}
     [failure] = failed["xgmi-read-grows"]
-    assert isinstance(failure, Failure) and failure.type == "flat" and failure.message.startswith("GPU 2: XGMI read")
+    assert (
+        isinstance(failure, Failure)
+        and failure.type == "flat"
+        and failure.message.startswith("GPU 2: Expected XGMI read")
+    )
     assert "in perfetto-trace.proto, rocpd.db" in failure.text
 
 

@@ -81,9 +81,9 @@ def test_passes(failure, check):
         ({"span": KERNEL, "median_ns": {"min": 3e6}}, "to be at least 3 ms, found 2.5 ms. The shortest"),
         ({"span": KERNEL, "p95_ns": {"max": 9e6}}, "at 0.401000 s, lasts 10 ms"),
         ({"span": KERNEL, "total_ns": {"max": 16e6 - 1}}, "to be at most 15,999,999 ns, found 16,000,000 ns"),
-        ({"span": KERNEL, "duration_ns": {"max": 1e6}}, '1 ms, but "scale" at 0.401000 s lasts 10 ms. 3 of 4'),
+        ({"span": KERNEL, "duration_ns": {"max": 1e6}}, "at 0.401000 s lasts 10 ms. 3 of 4"),
         ({"span": COPIES, "bytes": 1000}, "at 0.701000 s moves 8,000 bytes. 2 of 2"),
-        ({"span": COPIES, "arguments": {"bytes": {"max": 5}}}, "has bytes = 8000"),
+        ({"span": COPIES, "arguments": {"bytes": {"max": 5}}}, "to be at most 5, found 8000"),
         (
             {"span": {"name": "absent"}, "count": {"min": 0}, "total_ns": {"max": 1}},
             "to compute the total from, found 0 spans",
@@ -91,7 +91,7 @@ def test_passes(failure, check):
         ({"span": KERNEL, "bytes": {"max": 1}}, "holds no size for 4 of 4"),
         ({"span": {**KERNEL, "gpu": 1}, "count": 0}, "names no GPU for 4 of"),
         ({"span": {"name": "main", "gpu": 1}, "count": 0}, "only kernels and copies have a GPU"),
-        ({"span": {"name": "fill", "parent": "solve(int)"}}, '0 spans named "fill" under "solve(int)"'),
+        ({"span": {"name": "fill", "parent": "solve(int)"}}, '1 span named "fill" under "solve(int)", found 0'),
         ({"span": {}, "order": ["fill", "scale"]}, 'Expected "fill" to appear before "scale"'),
     ],
     ids=str,
@@ -115,8 +115,8 @@ def test_what_a_file_lacks_never_passes(failure):
         ({"span": {}, "elapsed_ns": 1, "processes": "total"}, "applies per process"),
         ({"span": {}, "mean_ns": 1, "processes": "total", "format": "timemory"}, "applies per process"),
         ({"span": {}, "elapsed_ns": 1, "format": "timemory"}, "has no timestamps"),
-        ({"span": {}, "p95_ns": 1, "format": "timemory"}, "a profile has no"),
-        ({"span": {"gpu": 0}, "format": "timemory"}, "a profile has no"),
+        ({"span": {}, "p95_ns": 1, "format": "timemory"}, "a timemory profile has"),
+        ({"span": {"gpu": 0}, "format": "timemory"}, "a timemory profile has"),
         ({"span": {"gpu": 0, "kind": "hip"}}, "only kernels and copies"),
         ({"span": {"kind": "hip"}, "bytes": 1}, "only copies"),
         ({"span": {}, "mean_ns": {"min": 2, "max": 1}}, "swap them"),
@@ -166,7 +166,7 @@ def test_the_real_profilers_two_gpus(failure, tmp_path):
             if member.isfile() and "/transferbench/" in member.name:
                 (tmp_path / member.name.split("/")[-1]).write_bytes(archive.extractfile(member).read())
     launches = json.loads(next(tmp_path.glob("ledger-*")).read_text())["kernels"]["copy_kernel"]
-    for gpu, words in ((0, ""), (1, ""), (2, '0 spans named "copy_kernel" on GPU 2')):
+    for gpu, words in ((0, ""), (1, ""), (2, '24 spans named "copy_kernel" on GPU 2, found 0')):
         check = {"span": {"name": "copy_kernel", "gpu": gpu}, "count": launches // 2}
         assert (words in (failed := failure(check, path=tmp_path))) and bool(failed) == bool(words)
 

@@ -51,7 +51,7 @@ def not_compared(first: Source, second: Source, tables: Collection[str]) -> list
         if len(one) and len(other):
             left_out += uncompared_fields(one, other)
         else:
-            left_out.append(f"each {one.domain.noun}, which only the {(one if len(one) else other).source} has")
+            left_out.append(f"{one.domain.noun} records, which only the {(one if len(one) else other).source} has")
     return list(dict.fromkeys(left_out))
 
 

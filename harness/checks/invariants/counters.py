@@ -55,7 +55,11 @@ def _counter_counts(source: Source, context: Context) -> Violations:
         zero, caveat = has_value & (counter.totals == 0), None
         if launch_counters.counts_any_work(counter.name):
             zero &= ~np.isin(kernels.gpu, kernels.gpu[has_value & ~zero])
-            caveat = None if len(source.recording.copies) else "empty kernels execute no instructions of this kind"
+            caveat = (
+                None
+                if len(source.recording.copies)
+                else "the kernels may be empty, in which case this counter is correctly 0"
+            )
         elif not launch_counters.counts_every_kernel(counter.name):
             continue
         yield Violation(

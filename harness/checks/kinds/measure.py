@@ -19,7 +19,9 @@ from harness.run.log_patterns import first_match
 from harness.run.record import Gpu
 from harness.text import counted, listed, suggestion
 
-_COPY_ENGINE_HINT = "HIP's choice of copy engine can halve a DMA copy; compare the GFX executor's copies on this link"
+_COPY_ENGINE_HINT = (
+    "HIP's choice of copy engine can halve a DMA copy's speed; compare with the GFX (kernel) copies on this link"
+)
 _FAR_AHEAD_HINT = (
     "either this measurement is wrong or all the others are slow; set a minimum in the site profile to find out which"
 )

@@ -179,13 +179,15 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
     elif not any(len(one.values) for one in series):
         reason, seen = (Reason.NO_SAMPLES, "has no samples") if series else (Reason.MISSING, "is not recorded")
         if rule.optional and _may_be_left_out(metric, gpu, recording, facts):
-            yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it", "metric-recorded")
+            yield warned(
+                reason, f"Expected {title(metric)}, but it {seen}; the GPU may not support it", "metric-recorded"
+            )
         else:
             yield failed(
                 reason, f"Expected {title(metric)} on each GPU that was used, but it {seen}", "metric-recorded"
             )
     elif rule.optional and (never := readings.never_supported(series)):
-        message = f"{title(metric)} reads {never} throughout; the GPU may not support it"
+        message = f"Expected real readings of {title(metric)}, found {never} throughout; the GPU may not support it"
         yield warned(Reason.SENTINEL, message, "supported")
     elif rule.expect == "grows" and metric in XGMI_TOTALS:
         yield from _link_growth(rule, series, recording, facts)

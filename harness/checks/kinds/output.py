@@ -63,7 +63,7 @@ class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
     def mistakes(self) -> Mistakes:
         path = PurePath(self.file)
         if path.is_absolute() or ".." in path.parts or not path.parts:
-            yield ("file",), "the pattern must lie under the run folder"
+            yield ("file",), "the pattern must be a relative path inside the run folder"
         elif any("**" in part and part != "**" for part in path.parts):
             yield ("file",), "** must be a whole path component, as in **/*.txt"
         if self.matches:

@@ -111,7 +111,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
                 'a timemory profile has no "arguments" or "kind"; its "category" is a component, such as wall_clock',
             )
         elif self.format not in (None, "timemory", *timeline_formats()):
-            yield ("format",), "that format has no spans"
+            yield ("format",), f"files of the format {self.format} have no spans to check"
         yield from self._unsupported_keys()
         for key in _BOUNDS:
             if bounds := getattr(self, key):
@@ -128,7 +128,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
                 '"bytes" and "gpu" cannot be checked',
             )
         if self.format == "timemory" and self.elapsed_ns:
-            yield ("format",), 'a profile has no timestamps, so it has no "elapsed_ns"'
+            yield ("format",), 'a timemory profile has no timestamps, so "elapsed_ns" cannot be checked'
         poolable = set() if self.format == "timemory" else {"mean_ns"}
         if self.processes == "total" and (others := self.statistics.keys() - poolable):
             yield (
