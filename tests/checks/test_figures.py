@@ -204,8 +204,8 @@ def test_floors(tmp_path, floor, failures):
     [
         ({"floors": [{"measure": "link_bandwith", "min": 1}]}, "link_bandwidth"),
         ({"floors": [{"measure": "gemm", "min": 1, "labels": {"precision": "fp64"}}]}, "must name its rule set"),
-        ({"nodes": ["gpu[08-01]"]}, "1 to 20,000 nodes"),
-        ({"nodes": ["a[1-99999]b[1-99999]"]}, "1 to 20,000 nodes"),
+        ({"nodes": ["gpu[08-01]"]}, "between 1 and 20,000 nodes"),
+        ({"nodes": ["a[1-99999]b[1-99999]"]}, "between 1 and 20,000 nodes"),
         ({"nodes": ["gpu01,gpu02"]}, "should be a host name"),
     ],
 )
