@@ -26,7 +26,7 @@ from harness.simulate.faults import CATALOGUE, TOPICS
 from harness.simulate.mutation import mutate
 from harness.simulate.score import SURVIVING, Outcome, Score, Trial
 from harness.simulate.sweep.trials import sweep
-from harness.text import did_you_mean, plain
+from harness.text import counted, did_you_mean, plain
 
 
 def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
@@ -158,14 +158,14 @@ def _sweep_report(score: Score) -> Iterator[str]:
     simulated = " (simulated)" if score.healthy.simulated else ""
     yield f"{score.path} has the verdict {score.healthy.verdict} before any fault is injected{simulated}"
     if explained:
-        yield from ("", "Survived for a written reason")
-        for reason, trials in grouped(explained, lambda trial: trial.message).items():
-            yield from _wrapped(f"{len(trials)}: {reason}")
+        yield from ("", "Survived, because no check can detect them")
+        for explanation, trials in grouped(explained, lambda trial: trial.message).items():
+            yield from _wrapped(f"{counted(len(trials), 'fault')}: {explanation}")
     if errors := score.having(Outcome.MISJUDGED):
         yield from ("", "Ended in an error")
         yield from aligned([(trial.fault, trial.message) for trial in errors], indent="  ")
     if unexplained := score.having(Outcome.SURVIVED):
-        yield from ("", "Survived with no reason")
+        yield from ("", "Survived with no explanation")
         for table, trials in grouped(unexplained, lambda trial: trial.fault.rsplit("/", 2)[0]).items():
             columns = grouped((trial.fault.split("/") for trial in trials), lambda parts: parts[2])
             listed = (f"{column} ({', '.join(parts[3] for parts in own)})" for column, own in columns.items())
@@ -173,7 +173,7 @@ def _sweep_report(score: Score) -> Iterator[str]:
     yield ""
     yield (
         f"{len(caught)} of {len(score.trials) - len(not_applicable)} faults caught, "
-        f"{len(explained)} survived for a written reason, {len(survivors)} with none"
+        f"{len(explained)} survived with an explanation, {len(survivors)} survived without one"
         + (f"; {len(not_applicable)} not applicable" if not_applicable else "")
     )
 

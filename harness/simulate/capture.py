@@ -25,7 +25,7 @@ class Capture(Struct, frozen=True, dict=True):
     activity: Activity
     lifetime: Event
     is_child: bool
-    """True for a child process, in which the profiler starts only with HIP and records no region around `main`."""
+    """True for a child process. The profiler starts there when HIP does, so it records no region around `main`."""
     stopped: int | None
     """The time at which a legacy trace stopped early, or None. The database still covers the whole run."""
     times: list[int]

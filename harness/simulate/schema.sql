@@ -1,5 +1,5 @@
--- rocpd schema 3, as traces/gpu-connect-legacy/rocpd.db holds it (AMD, MIT licence), one statement a line.
--- @ stands for the file's GUID. database.py adds the plain view of each table.
+-- This is version 3 of the rocpd schema (AMD, MIT licence), taken from traces/gpu-connect-legacy/rocpd.db.
+-- database.py replaces each at sign with the file's GUID, and adds a view of each table whose name has no GUID.
 CREATE TABLE "rocpd_metadata_@" (id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, value TEXT NOT NULL);
 CREATE TABLE rocpd_string_@ (id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, guid TEXT DEFAULT '@' NOT NULL, string TEXT NOT NULL UNIQUE ON CONFLICT ABORT);
 CREATE TABLE rocpd_info_node_@ (id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, guid TEXT DEFAULT '@' NOT NULL, hash BIGINT NOT NULL UNIQUE, machine_id TEXT NOT NULL UNIQUE, system_name TEXT, hostname TEXT, release TEXT, version TEXT, hardware_name TEXT, domain_name TEXT);

@@ -1,4 +1,4 @@
-"""Explains why some faults in the rows and tracks that define a name or an id cannot be detected."""
+"""Explains why some faults in the definitions of tracks, threads, queues and symbols cannot be detected."""
 
 from harness.simulate.sweep.explanations import conditions
 from harness.simulate.sweep.explanations.explanation import ANY_KIND, Explanation

@@ -1,4 +1,4 @@
-"""Explains why some faults in CPU regions, including the calls of UCX, OpenSHMEM and Kokkos cannot be detected."""
+"""Explains why some faults in CPU regions, such as UCX, OpenSHMEM and Kokkos calls, cannot be detected."""
 
 from harness.simulate.sweep.explanations.explanation import Explanation
 
