@@ -49,7 +49,7 @@ def test_redaction_cannot_hide_a_line_that_fails_the_run(tmp_path):
     rules = rule_file(tmp_path, include=["integrity"], run={"fail_on": ["latency check: FAILED"]})
     command = [sys.executable, "-c", "print('latency check: FAILED')", "--password=latency"]
     done = run("validate", "--rules", rules, "--simulate", "--", *command)
-    assert (done.returncode, "the log says" in done.stdout) == (1, True)
+    assert (done.returncode, "The log says" in done.stdout) == (1, True)
 
 
 def test_reports_of_an_earlier_releases_run_leak_no_secret(launched):

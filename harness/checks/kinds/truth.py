@@ -79,7 +79,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
         if not facts.preset.project and facts.preset.workload not in (None, ledger.workload):
             message = f"Expected a run of the workload {facts.preset.workload}, found a ledger of {ledger.workload}"
             hint = "leave out --rules to check the run with the rule set that launched it"
-            return [failed(Reason.MISMATCH, message, "ledger-of-workload", hint=hint)]
+            return iter([failed(Reason.MISMATCH, message, "ledger-of-workload", hint=hint)])
         return against(self.truth, ledger, recording, facts, self.max_deviations, self.max_window_skew_ns)
 
 
