@@ -15,7 +15,7 @@ from harness.text import duration
 WIDENED = " to allow for noise"
 """The suffix on the description of a bound that was made wider than the user asked for."""
 
-_PROGRAM_JITTER_NS = 20e6
+_HOST_JITTER_NS = 20e6
 _MIN_INTERNAL_KERNEL_SHARE = 0.1
 """An internal kernel of the HIP runtime gets a bound only if it takes at least this fraction of all kernel time."""
 
@@ -31,13 +31,13 @@ class _Time(NamedTuple):
 
 
 def time_checks(summary: Summary, max_slowdown: float) -> Iterator[Check]:
-    """Yields checks that limit the program's elapsed time, and the mean time of its costliest kernels and copies."""
+    """Yields checks that limit the elapsed time, and the mean time of the costliest kernels, copies and regions."""
     factor = 1 + max_slowdown / 100
     elapsed = {format: max(own.timings.elapsed, default=0) for format, own in summary.formats.items()}
     if timed := [format for format, nanoseconds in elapsed.items() if nanoseconds > 0]:
-        bound = _bound("elapsed_ns", max(elapsed.values()), factor, _PROGRAM_JITTER_NS)
+        bound = _bound("elapsed_ns", max(elapsed.values()), factor, _HOST_JITTER_NS)
         yield {"id": "program-time", "span": {}, **bound, **only_in(timed, summary)}
-    for kind, times_in in (("kernel", _kernel_times), ("copy", _copy_times)):
+    for kind, times_in in (("kernel", _kernel_times), ("copy", _copy_times), ("region", _region_times)):
         by_name: dict[str, dict[str, _Time]] = defaultdict(dict)
         for format, contents in summary.formats.items():
             for name, time in times_in(contents).items():
@@ -73,11 +73,18 @@ def _copy_times(contents: Contents) -> dict[str, _Time]:
     }
 
 
+def _region_times(contents: Contents) -> dict[str, _Time]:
+    """Returns the times of the regions that are long enough in total for their slowdown to stand out from noise."""
+    times = {name: _Time.of(parts) for name, parts in contents.timings.regions.items()}
+    return {name: time for name, time in times.items() if name and time.total >= _HOST_JITTER_NS}
+
+
 def _mean_check(id: str, span: Check, times: Mapping[str, _Time], factor: float, summary: Summary) -> Iterator[Check]:
     if timed := {format: time for format, time in times.items() if time.total}:
         slowest = max(timed.values(), key=lambda time: time.total / time.launches)
+        noise = _HOST_JITTER_NS / slowest.launches if span["kind"] == "region" else jitter(slowest.launches)
         # In a simulation the CPU does the work, and its speed varies far more than a GPU's.
-        allowance = math.inf if summary.simulated else jitter(slowest.launches)
+        allowance = math.inf if summary.simulated else noise
         bound = _bound("mean_ns", slowest.total / slowest.launches, factor, allowance)
         yield {"id": id, "span": span, **bound, **only_in(list(timed), summary), **over_all_processes(summary)}
 

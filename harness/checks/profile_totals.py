@@ -15,19 +15,21 @@ from harness.run.ledger import Ledger
 from harness.text import counted, duration
 
 _SKEW_PER_CALL_NS = 100_000
-_OUTLIER_FACTOR = 10
 _PREEMPTION_HINT = "Either one call's duration is wrong, or its thread was preempted between two clock readings."
 
 
 def differing_totals(tree: list[Row], spans: Spans, max_share: float, max_skew: float, facts: Facts) -> Findings:
     """Yields a finding for each region whose two totals differ by more than the tolerance.
 
-    The profile and the timeline read the clock separately, so the tolerance grows with the number of calls.
+    The profile and the timeline read the clock separately, so the tolerance grows with the number of calls. A thread
+    may also be preempted between those readings. A difference that one such delay can explain is only a warning,
+    unless most regions have one.
     """
     regions = spans[spans.having("category", is_host_category) & ~spans.having("name", is_rccl_call)]
     profile_totals, timeline_totals = _profile_totals(tree), _timeline_totals(regions)
     ledger_bounds = _ledger_bounds(facts.ledger) if facts.ledger else {}
-    for name, count in _comparable_counts(tree, regions).items():
+    counts, doubtful = _comparable_counts(tree, regions), []
+    for name, count in counts.items():
         profiled, traced = profile_totals[name], timeline_totals[name]
         allowed = max_share * min(profiled, traced) + count * _SKEW_PER_CALL_NS + max_skew / 5
         least, most = ledger_bounds.get((name, count), (0, 0))
@@ -38,16 +40,22 @@ def differing_totals(tree: list[Row], spans: Spans, max_share: float, max_skew: 
             f"found {duration(profiled)} in the profile and {duration(traced)} on the timeline"
         )
         calls = regions[regions.having("name", name.__eq__)]
+        longest_call = int(calls.duration.max()) if traced > profiled else _longest_in_profile(name, tree)
         if name in spans[before_the_process(spans, facts)].count_by("name"):
             yield failed(Reason.MISMATCH, message, "profiled-within-process")
         elif facts.is_program(name) and traced > profiled:
             excess_time = int(calls.start[0] + profiled + allowed), int(calls.start[0] + traced)
             yield failed(Reason.MISMATCH, message, "program-ends-as-profiled", subject=name, window=excess_time)
-        elif 0 < traced - profiled <= allowed + min(_outlier_duration(calls), max_skew):
-            yield warned(Reason.MISMATCH, message, "profile-totals", hint=_PREEMPTION_HINT)
+        elif abs(profiled - traced) <= allowed + min(longest_call, max_skew):
+            doubtful.append((name, message))
         else:
             yield failed(Reason.MISMATCH, message, "profile-totals", subject=name[:80])
             return
+    for name, message in doubtful:
+        if len(doubtful) > max(1, len(counts) / 2):
+            yield failed(Reason.MISMATCH, message, "profile-totals", subject=name[:80])
+            return
+        yield warned(Reason.MISMATCH, message, "profile-totals", subject=name[:80], hint=_PREEMPTION_HINT)
 
 
 def _profile_totals(tree: list[Row]) -> Counter[str]:
@@ -89,7 +97,7 @@ def _ledger_bounds(ledger: Ledger) -> dict[tuple[str, int], tuple[int, int]]:
     }
 
 
-def _outlier_duration(calls: Spans) -> int:
-    """Returns the duration of the longest call if it is far above the median, as after a preemption, or else 0."""
-    longest = int(calls.duration.max())
-    return longest if longest > _OUTLIER_FACTOR * np.median(calls.duration) else 0
+def _longest_in_profile(name: str, tree: list[Row]) -> float:
+    """Returns the duration of a region's longest call. A row with no minimum and maximum gives its mean."""
+    rows = (row for row in tree if row.name == name and row.count)
+    return max(max(row.extremes or [(row.total or 0) / row.count]) for row in rows)

@@ -27,7 +27,7 @@ from harness.text import listed, plain
     metavar="PERCENT",
     type=float,
     help="Add time limits, so that a run fails if its program, "
-    "kernels or copies are more than PERCENT slower than in RUN.",
+    "kernels, copies or ROCTx ranges are more than PERCENT slower than in RUN.",
 )
 @click.argument("run")
 def command(run: str, site: bool, max_slowdown: float | None) -> None:

@@ -1,4 +1,4 @@
-"""Builds the tables of `inspect` that list the most expensive kernels and copies, and a run's measurements."""
+"""Builds the tables of `inspect` that list the most expensive kernels, copies and regions, and a run's measurements."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -39,6 +39,12 @@ def copy_rows(sides: Iterable[Timings]) -> list[list[str]]:
         [name or "(none)", *_times(by_direction[name]), filesize.decimal(moved[name]) if fullest.has_sizes else "-"]
         for name in _longest_first(by_direction)
     ]
+
+
+def region_rows(sides: Iterable[Timings]) -> list[list[str]]:
+    """Returns the name, count, total time and mean time of each region that the program marked."""
+    fullest = max((side.regions for side in sides), key=lambda regions: _count(regions.values()), default={})
+    return [[name or "(none)", *_times(fullest[name])] for name in _longest_first(fullest)]
 
 
 def measurement_rows(measurements: Sequence[Measured], *, each: bool) -> list[list[str]]:

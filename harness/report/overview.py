@@ -130,6 +130,11 @@ class Overview:
         copies, more = self._first_few(costs.copy_rows(timings), _MAX_KERNELS)
         if copies:
             yield [*aligned([["Copy", "Count", "Total", "Mean", "Bytes"], *copies], range(1, 5)), *more]
+        regions, more = self._first_few(costs.region_rows(timings), _MAX_KERNELS)
+        if not self._everything:
+            regions = [[shortened(name, _MAX_KERNEL_NAME_LENGTH), *times] for name, *times in regions]
+        if regions:
+            yield [*aligned([["Region", "Count", "Total", "Mean"], *regions], range(1, 4)), *more]
 
     def _measurement_lines(self) -> Iterable[str]:
         rows = costs.measurement_rows(measurements_of(self._summary.run), each=self._everything)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from harness.report.changes import CHANGE_HEADS, Change
 from harness.report.digest import digest
 from harness.report.history import History
+from harness.report.steps import MIN_VALUES_AFTER, MIN_VALUES_BEFORE
 from harness.report.streaks import FAIL, trends
 from harness.report.table import aligned
 from harness.result import Result, Status, titled
@@ -50,7 +51,8 @@ def lines(history: History, hosts: Collection[str] = ()) -> Iterator[str]:
         if part.changes:
             yield from _change_lines(part.changes)
         elif part.benchmarks:
-            yield "  No measurement has changed by more than its noise."
+            runs = MIN_VALUES_BEFORE + MIN_VALUES_AFTER
+            yield f"  No lasting change was detected in the measurements. Most changes show only after {runs} runs."
         for table in tables:
             yield from ("", f"  {table.title}")
             yield from aligned([["Rule set", "Check", *table.heads], *table.rows], indent="    ")

@@ -70,7 +70,7 @@ class Contents(Struct, dict=True):
     """
     omits: set[str] = field(default_factory=set)
     timings: Timings = field(default_factory=Timings)
-    """The durations of processes, kernels and copies. They are collected only if `summarize` is asked for them."""
+    """The durations of spans and processes. They are collected only if `summarize` is asked for them."""
     arguments: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     """The argument names for each category and span name, taken from the first such span.
 

@@ -1,4 +1,4 @@
-"""Collects the durations of a run's processes, kernels and copies."""
+"""Collects the durations of a run's processes, kernels, copies and annotated regions."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct, field
 
+from harness.model.domains import domain_of
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import direction_of
 from harness.profiler.recording import Recording
@@ -23,6 +24,8 @@ class Timings(Struct):
     """The durations of each kernel, keyed by its full name."""
     copies: dict[tuple[str, int], list[Ints]] = field(default_factory=lambda: defaultdict(list))
     """The durations of copies, keyed by direction and size in bytes. The size may be UNKNOWN."""
+    regions: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
+    """The durations of each region that the program marked with ROCTx or the user API, keyed by its name."""
     elapsed: list[int] = field(default_factory=list)
     """The elapsed time of each process that has a span."""
 
@@ -31,11 +34,13 @@ class Timings(Struct):
         return bool(self.copies) and all(size != UNKNOWN for _, size in self.copies)
 
     def add(self, recording: Recording) -> None:
-        kernels, copies = (
-            spans[~spans.unclosed & (spans.duration >= 0)] for spans in (recording.kernels, recording.copies)
+        marked = recording.spans[recording.spans.having("category", _is_marked_by_the_program)]
+        kernels, copies, regions = (
+            spans[~spans.unclosed & (spans.duration >= 0)] for spans in (recording.kernels, recording.copies, marked)
         )
-        for name, _, durations in _groups(kernels, np.zeros(len(kernels), np.int64)):
-            self.kernels[name].append(durations)
+        for by_name, spans in ((self.kernels, kernels), (self.regions, regions)):
+            for name, _, durations in _groups(spans, np.zeros(len(spans), np.int64)):
+                by_name[name].append(durations)
         if len(recording.spans):
             self.elapsed.append(elapsed(recording.spans))
         if len(copies):
@@ -46,6 +51,10 @@ class Timings(Struct):
 def elapsed(spans: Spans) -> int:
     """Returns the nanoseconds from the first start to the last end."""
     return int(spans.end.max()) - int(spans.start[0])
+
+
+def _is_marked_by_the_program(category: str) -> bool:
+    return domain_of(category).name in ("marker", "user")
 
 
 def _groups(spans: Spans, sizes: Ints) -> Iterator[tuple[str, int, Ints]]:

@@ -220,6 +220,12 @@ def test_an_argument_of_another_name_is_only_a_warning(copy):
     assert (unexplained(folder), unexplained(folder, "warn")) == (set(), {"arguments-named"})
 
 
+def test_a_cached_trace_fails_where_the_settings_ask_for_a_legacy_trace(copy):
+    folder = copy("1.8-openmp")
+    edit_json(folder / "run.json", lambda record: record["environment"].update(ROCPROFSYS_TRACE_LEGACY="ON"))
+    assert "legacy-trace-asked-for" in unexplained(folder)
+
+
 def test_a_run_of_another_workload_fails(cpu_domains):
     result = validate("cpu/ucx", cpu_domains / "1.8-openmp")
     assert "Expected a run of the workload cpu/ucx, found a ledger of cpu/openmp" in said(result)

@@ -291,6 +291,21 @@ def test_one_call_may_wait_for_a_core_outside_the_profiles_timer(copy, delay_ms,
     assert [one.status for one in totals] == statuses
 
 
+@pytest.mark.parametrize(("delayed", "status"), [(("before_fork",), "warn"), (("before_fork", "children"), "fail")])
+def test_a_delay_in_the_profile_is_only_a_warning_unless_most_regions_have_one(copy, delayed, status):
+    """The program has three regions."""
+
+    def add_50_ms(document):
+        for row in document["timemory"]["wall_clock"]["ranks"][0]["graph"]:
+            if row["prefix"].endswith(delayed):
+                row["entry"]["accum"] += 50_000_000
+                row["entry"]["repr_data"] += 0.05
+                row["stats"]["max"] += 0.05
+
+    edit_json(next((folder := copy("fork")).glob("wall_clock*.json")), add_50_ms)
+    assert [one.status for one in validate("integrity", folder).checks if one.invariant == "profile-totals"] == [status]
+
+
 def test_a_noisy_prediction_is_only_a_warning(copy):
     def unsteady(document):
         experiments = document["rocprofsys"]["causal"]["records"][0]["experiments"]

@@ -51,6 +51,13 @@ def test_a_correct_name_that_is_absent_passes(tmp_path, check):
     assert result, said(result)
 
 
+@pytest.mark.parametrize(("kind", "status"), [("hip", "pass"), ("kernel", "skip")])
+def test_a_name_can_be_ruled_out_only_if_its_kind_was_traced(tmp_path, kind, status):
+    """The run has HIP calls and no kernels."""
+    rules = rule_file(tmp_path, {"id": "forbidden", "span": {"kind": kind, "name": "reset"}, "count": 0})
+    assert {check.status for check in validate(rules, RUN).checks if check.id == "forbidden"} == {status}
+
+
 def test_a_users_own_category_may_be_like_the_profilers(tmp_path, folder):
     edit_database(folder / "rocpd.db", "UPDATE {string} SET string = 'hosts' WHERE string = 'host'")
     assert validate(rule_file(tmp_path, {"span": {"category": "hosts"}, "format": "rocpd"}), folder)

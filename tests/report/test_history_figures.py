@@ -99,7 +99,7 @@ def test_an_upgrade_that_reaches_hosts_on_different_days_is_one_row(show):
 @pytest.mark.parametrize("other", [{"simulated": True}, {"host": "b"}, {"rules": "other"}, {"mode": "instrument"}])
 def test_unlike_runs_are_not_compared(show, other):
     text = show([*(night(day, link(48)) for day in range(6)), *(night(day, link(12), **other) for day in (6, 7))])
-    assert "No measurement has changed" in text and "worse" not in text
+    assert "No lasting change" in text and "worse" not in text
 
 
 def test_settings_that_take_turns_are_both_followed(show):
@@ -110,9 +110,7 @@ def test_settings_that_take_turns_are_both_followed(show):
 
 
 def test_a_resting_figure_is_stored_and_raises_no_alarm(show, database):
-    assert "No measurement has changed" in show(
-        night(day, link(48 if day < 6 else 12, load="resting")) for day in range(8)
-    )
+    assert "No lasting change" in show(night(day, link(48 if day < 6 else 12, load="resting")) for day in range(8))
     with closing(sqlite3.connect(database)) as connection:
         query = "select name, sum(value), gpu, peer from measurements join figures on figure = id"
         assert connection.execute(query).fetchall() == [("link_bandwidth", 6 * 48 + 2 * 12, 2, 9)]
@@ -184,7 +182,7 @@ def test_the_command_writes_the_page_and_never_over_the_history(show, database, 
 )
 def test_one_run_shows_a_measurement_that_vanished_or_jumped(show, database, earlier, last, row):
     text = show([*(night(day, link(48), link(48, source=3)) for day in range(earlier)), night(9, *last)])
-    assert row in text and "2026-03-10 01:00" in text and "No measurement has changed" not in text
+    assert row in text and "2026-03-10 01:00" in text and "No lasting change" not in text
     assert "<h1>Measurements got worse on a</h1>" in page(database)
 
 
@@ -205,7 +203,7 @@ def test_a_resting_measurement_can_jump_too(show):
     ids=["another size", "another GPU", "other runs", "came back", "takes turns", "recovered"],
 )
 def test_these_are_no_change(show, nights):
-    assert "No measurement has changed" in show(nights)
+    assert "No lasting change" in show(nights)
 
 
 def test_a_kernel_that_got_slower_is_named(database, show):
@@ -221,7 +219,7 @@ def test_a_kernel_that_got_slower_is_named(database, show):
 def test_a_kernel_that_leaves_the_longest_has_not_vanished(show):
     steady, brief = KernelTime("steady", 1, 9000), KernelTime("brief", 1, 10)
     text = show(night(day, kernels=(steady, brief) if day < 6 else (steady,)) for day in range(8))
-    assert text.endswith("No measurement has changed by more than its noise.")
+    assert text.endswith("Most changes show only after 7 runs.")
 
 
 def test_wrong_kernels_and_the_runtimes_own_are_not_followed(database, show):

@@ -50,6 +50,19 @@ def failing(rules, path):
     return {id for id, _ in findings(validate(rules, path), "fail")}
 
 
+@pytest.mark.parametrize(("milliseconds", "failures"), [(119, set()), (121, {"region-solve-time"})])
+def test_a_draft_limits_the_long_ranges_of_roctx(drafted, tmp_path, milliseconds, failures):
+    def trace(name, solve, brief):
+        ranges = [Slice("solve", start * MS, (start + solve) * MS, "rocm_marker_api") for start in (100, 300, 500)]
+        ranges.append(Slice("brief", 800 * MS, (800 + brief) * MS, "rocm_marker_api"))
+        return write_trace(tmp_path / f"{name}.proto", [Slice("main", 0, 1000 * MS), *ranges])
+
+    trusted = trace("trusted", 100, 1)
+    assert failing(drafted(trusted), trace("later", milliseconds, 5)) == failures
+    listing = CliRunner().invoke(main, ["inspect", str(trusted)]).stdout
+    assert ["solve", "3", "300", "ms", "100", "ms"] in [line.split() for line in listing.splitlines()]
+
+
 @pytest.mark.parametrize(
     ("times", "failures"),
     [

@@ -14,6 +14,7 @@ from harness.profiler import hip, settings
 from harness.profiler.columns import distinct
 from harness.profiler.metrics import BY_NAME, core_of, cpu_counter, title
 from harness.profiler.recording import Series
+from harness.profiler.versions import has
 from harness.result import Reason, failed
 from harness.run.requested import RequestedSettings, requested_settings
 from harness.text import listed, ranges
@@ -53,6 +54,18 @@ def _unrequested(asked: RequestedSettings, setting: str, series: Iterable[Series
             Reason.MISMATCH,
             f"Expected only the samples that {asked.quoted(setting)} asks for, found samples of {found}",
         )
+
+
+@OF_SOURCE.add(
+    "as-configured", "legacy-trace-asked-for", Reason.MISMATCH, "Expected a legacy trace if the settings ask for one"
+)
+def _legacy_trace_asked_for(source: Source, context: Context) -> Outcomes:
+    recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
+    is_asked_for = settings.is_on(asked.settings.get("TRACE_LEGACY")) and has(context.facts.version, "legacy_trace")
+    # Only the events that end slices show which kind a trace is.
+    if is_asked_for and recording.mode == "cached" and not recording.spans.unclosed.all():
+        text = f"Expected a legacy trace with {asked.quoted('TRACE_LEGACY')}, found a cached trace"
+        yield failed(Reason.MISMATCH, text)
 
 
 @OF_SOURCE.add(

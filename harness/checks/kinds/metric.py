@@ -243,7 +243,7 @@ def _none_recorded(wanted: Sequence[str], recording: Recording, facts: Facts) ->
     present = sorted({series.metric for series in recording.series})
     unknown = [name for name in wanted if name not in BY_NAME]
     close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""
-    message = f"Expected samples of {listed(map(title, wanted))}, but it is not recorded for any GPU{close}"
+    message = f"Expected samples of {listed(map(title, wanted))}, found none for any GPU{close}"
     return failed(Reason.MISSING, message, "metric-recorded")
 
 

@@ -34,7 +34,7 @@ from harness.profiler.format import timeline_formats
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
-from harness.result import Findings, Reason, failed, or_pass
+from harness.result import Findings, Reason, failed, or_pass, skipped
 from harness.rule_keys import Natural, Positive, Text, about, as_list
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
@@ -213,7 +213,15 @@ def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
     if (rule.order or rule.outline) and (len(spans) or rule.processes != "total"):
         rows, plain = outline(spans), plain_names(rule.span, recording)
         failures += (*_order(rule, rows, plain), *judge_outline(rule.outline, rows, plain))
-    yield from or_pass(failures, f"Found {what}")
+    yield from or_pass(failures or list(_skip_if_untraced(rule, recording)), f"Found {what}")
+
+
+def _skip_if_untraced(rule: SpanCheck, recording: Recording) -> Findings:
+    """Yields a skip if the rule forbids certain HIP calls or kernels, but the file has none at all to look through."""
+    forbids_some = rule.count.max == 0 and bool(qualifiers(rule.span)) and rule.processes != "total"
+    if forbids_some and rule.span.kind in ("hip", "kernel") and not len(recording.of_kind(rule.span.kind)):
+        message = f"The file has no {rule.span.noun} at all, so it cannot show that the forbidden ones did not run"
+        yield skipped(Reason.NOT_APPLICABLE, message, hint="check that the profiler's settings trace that domain")
 
 
 def _other_file_with_sizes(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
