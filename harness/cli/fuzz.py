@@ -50,7 +50,7 @@ class _Progress:
         line = f"{now - self._start:.0f} s: {plain(text)}"
         if sys.stderr.isatty():
             click.echo(f"\r\x1b[K{line[:79]}", err=True, nl=False)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES or text.startswith("shrinking"):
             self._last_line = now
             click.echo(line, err=True)
 
@@ -71,7 +71,7 @@ class _Progress:
     "seconds",
     type=click.FloatRange(0, 1e9, min_open=True),
     metavar="SECONDS",
-    help="Test programs for this long, instead of using --count. Shrinking the failures takes extra time.",
+    help="Test programs for this long, instead of using --count. Shrinking then takes up to 10 minutes for each failure.",
 )
 @click.option(
     "--features",

@@ -101,7 +101,10 @@ def _reduce_all(
             partial(causes.reduce, failure, symptom, runner.test, runner.target) for failure, symptom in chosen
         ]
         try:
-            show_progress(f"shrinking {counted(len(chosen), 'failure')}")
+            minutes = causes.MAX_SECONDS // 60
+            show_progress(
+                f"shrinking {counted(len(chosen), 'failure')}, up to {minutes} minutes each; Ctrl-C stops early"
+            )
             for case in launch_in_parallel(reductions, jobs):
                 cases.append(case)
                 show_progress(f"{len(cases)} of {counted(len(chosen), 'failure')} shrunk")

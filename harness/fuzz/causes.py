@@ -17,7 +17,7 @@ Test = Callable[[Program], Outcome]
 
 MAX_REDUCTIONS = 30
 """A campaign shrinks at most this many failures. Further failures are reported unshrunk, one for each symptom."""
-_MAX_SECONDS, _MAX_LAUNCHES = 600, 300
+MAX_SECONDS, _MAX_LAUNCHES = 600, 300
 """The limits on time and launches for shrinking one program."""
 _LAUNCHES_IF_REPRODUCIBLE, _LAUNCHES_IF_FLAKY, _MAX_TRIES = 3, 10, 6
 
@@ -59,7 +59,7 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
     If the failure is flaky, each smaller program is launched several times, since one passing launch proves little.
     """
     case, launched = Case(symptom, failure), 0
-    deadline = time.monotonic() + _MAX_SECONDS
+    deadline = time.monotonic() + MAX_SECONDS
 
     def shows(program: Program) -> bool:
         nonlocal launched

@@ -120,7 +120,7 @@ def compare_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
     for shape in {**in_ledger, **in_profile}:
         expected, found = in_ledger.get(shape, []), in_profile.get(shape, [])
         if len(expected) != len(found):
-            calls = listed((f"{counted(count, 'call')} of {' > '.join(path)}" for path, count in shape), 4)
+            calls = listed((f"{counted(count, 'call')} of {_described(path)}" for path, count in shape), 4)
             message = f"Expected {counted(len(expected), 'thread')} with {calls}, found {len(found):,} in the profile"
             yield failed(Reason.MISMATCH, message, "call-tree")
             yield from _compare_totals_by_name(threads, tree)
@@ -143,6 +143,10 @@ def _compare_totals_by_name(threads: Sequence[Thread], tree: list[Row]) -> Findi
         if sum(row.count for row in own) == region.count and (text := _duration_mismatch(path, [region], [total], [])):
             yield failed(Reason.OUT_OF_RANGE, text, "region-times")
             return
+
+
+def _described(path: Path) -> str:
+    return " inside ".join(reversed(path))
 
 
 def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
@@ -266,7 +270,7 @@ def _faults(
 ) -> Iterable[tuple[Reason, str, str]]:
     """Yields the reason, invariant and message of each difference between a thread's expected and recorded calls."""
     for path in {**tree, **recorded}:
-        name, region, calls = " > ".join(path), tree.get(path), recorded.get(path, [])
+        name, region, calls = _described(path), tree.get(path), recorded.get(path, [])
         if not region or region.count != len(calls):
             expected = region.count if region else 0
             reason = Reason.MISSING if len(calls) < expected else Reason.MISMATCH
@@ -296,7 +300,7 @@ def _duration_mismatch(path: Path, regions: list[Region], totals: list[int], len
     for which, count, least, found, most in (*sums, *(("each call", 1, shortest, one, longest) for one in lengths)):
         if not least - count * CLOCK_RESOLUTION_NS <= found <= most + count * CLOCK_RESOLUTION_NS:
             allowed = f"{duration(least)} to {duration(most)} according to the ledger"
-            return f"Expected {which} of {' > '.join(path)} to take {allowed}, found {duration(found)}"
+            return f"Expected {which} of {_described(path)} to take {allowed}, found {duration(found)}"
     return None
 
 
