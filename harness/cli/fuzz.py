@@ -71,7 +71,7 @@ class _Progress:
     "seconds",
     type=click.FloatRange(0, 1e9, min_open=True),
     metavar="SECONDS",
-    help="Test programs for this long, instead of using --count. Shrinking then takes up to 10 minutes for each failure.",
+    help="Test programs for this long, instead of using --count. Shrinking takes up to 10 more minutes per failure.",
 )
 @click.option(
     "--features",
