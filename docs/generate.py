@@ -21,7 +21,7 @@ from harness.cli.main import main
 from harness.files import shipped_json
 from harness.model.domains import DOMAINS
 from harness.model.schema import TABLES
-from harness.profiler.defects import DEFECTS, Defect
+from harness.profiler.known_defects import DEFECTS, Defect
 from harness.profiler.metrics import METRICS
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.preset import Preset, Setting
@@ -188,9 +188,9 @@ def defects() -> str:
 
 def defect_commands() -> str:
     rows = (
-        (f"`{one.id}`", f"`{shown.command}`", shown.expected, shown.seen)
+        (f"`{one.id}`", f"`{example.command}`", example.expected, example.found)
         for one in DEFECTS.values()
-        if (shown := one.shown)
+        if (example := one.reproduction)
     )
     return table(("Defect", "Command", "Expected", "Found"), rows)
 

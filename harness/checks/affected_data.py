@@ -22,7 +22,7 @@ from harness.checks.kinds.table import TableCheck
 from harness.checks.kinds.track import TrackCheck, matching
 from harness.checks.selector import select
 from harness.checks.violation import Outcome, Outcomes, Violation
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile

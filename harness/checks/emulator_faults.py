@@ -1,17 +1,24 @@
 """Distinguishes a failure of AMD's GPU emulator from a failure of the profiler."""
 
+from signal import SIGSEGV
+
 from harness.result import Finding, Reason, failed
 from harness.run.facts import Facts
 from harness.run.log_patterns import first_match
+from harness.run.record import Ending
 
 _OWN_ERRORS = (r"^rocjitsu: ", r"what\(\): +Unimplemented instruction")
-_HINT = "this run is no evidence about the profiler; try another build of the emulator, or smaller sizes"
+_HINT = "this run says nothing about the profiler. Try another build of the emulator, or a smaller workload"
+_LINKED_WITH_UCX = ("cpu/ucx", "cpu/shmem")
+_UCX_HINT = (
+    "rocjitsu 0.2.0 crashes any program that is linked with UCX, because UCX calls mprotect and open before the "
+    "emulator has initialised its wrappers for them. This rule set needs no GPU, so run it without --emulator. "
+    "On a machine with no GPU driver, use --simulate with --launcher"
+)
 
 
 def emulator_fault(facts: Facts) -> Finding | None:
-    """Returns a failure if the emulator reported its own error, or if the workload also fails on it
-    without a profiler.
-    """
+    """Returns a failure if the emulator logged an error, or if the workload also failed on it with no profiler."""
     record = facts.run.record
     if not (record and record.emulated) or record.ending.succeeded:
         return None
@@ -20,13 +27,18 @@ def emulator_fault(facts: Facts) -> Finding | None:
         return failed(Reason.CRASHED, message, "emulator-runs", hint=_HINT)
     if (alone := record.ending_without_profiler) and not alone.succeeded and not facts.expected_exit:
         text = (
-            f"the emulator failed, not the profiler: expected the workload to exit with 0, but it {record.ending}; "
-            f"run again on the emulator with no profiler, it {alone}"
+            f"the emulator failed, not the profiler. Expected the workload to exit with 0, but it {record.ending}. "
+            f"In a second run on the emulator with no profiler, it {alone}"
         )
-        return failed(
-            Reason.TIMEOUT if record.ending.how == "timeout" else Reason.CRASHED, text, "emulator-runs", hint=_HINT
-        )
+        reason = Reason.TIMEOUT if record.ending.how == "timeout" else Reason.CRASHED
+        is_ucx_crash = record.workload in _LINKED_WITH_UCX and _is_segfault(alone) and not facts.run.ledgers
+        return failed(reason, text, "emulator-runs", hint=_UCX_HINT if is_ucx_crash else _HINT)
     return None
+
+
+def _is_segfault(ending: Ending) -> bool:
+    """True if the program died of SIGSEGV. mpirun reports that as the exit status 139."""
+    return (ending.how, ending.code) in (("signalled", SIGSEGV), ("exited", 128 + SIGSEGV))
 
 
 def doubt_about_the_emulator(facts: Facts) -> str:
@@ -35,6 +47,6 @@ def doubt_about_the_emulator(facts: Facts) -> str:
     if not (record and record.emulated):
         return ""
     if alone := record.ending_without_profiler:
-        return f"; run again on the emulator with no profiler, it {alone}, but the emulator can fail by chance"
+        return f"; in a second run on the emulator with no profiler, it {alone}, but the emulator can fail at random"
     flags = "--mode baseline" if facts.run.by_profiler else "--mode baseline in place of --collector"
-    return f"; the emulator may be at fault, which {flags} would show"
+    return f"; the emulator may be at fault, so run again with {flags} to find out"

@@ -16,7 +16,7 @@ from harness.fuzz.reproducer import reproducer
 from harness.fuzz.runner import RULE_FILE, RUN_FOLDER, symptom_of
 from harness.launch.folders import plain_name
 from harness.options import Options
-from harness.profiler.defects import DEFECTS, Defect
+from harness.profiler.known_defects import DEFECTS, Defect
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.redaction import Secrets
 from harness.run.record import RunRecord

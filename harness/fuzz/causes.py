@@ -11,7 +11,7 @@ from harness.fuzz.avoidance import is_allowed
 from harness.fuzz.program import Program, Target
 from harness.fuzz.runner import Outcome
 from harness.fuzz.shrinker import shrink, traits
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 
 Test = Callable[[Program], Outcome]
 

@@ -37,7 +37,7 @@ from harness.launch.simulation import machine_root, tools_root
 from harness.launch.tools import LAUNCHER, find_tool, tool_version
 from harness.launch.workloads import scripts
 from harness.options import Options
-from harness.profiler.defects import EMULATOR
+from harness.profiler.known_defects import EMULATOR
 from harness.profiler.preset import DEFAULT_MODE
 from harness.run.record import Ending
 

@@ -9,17 +9,17 @@ from typing import Any
 from msgspec import Struct
 
 from harness.errors import UsageError
-from harness.launch import process
+from harness.launch import mpi, process
 from harness.launch.machine import Machine
 from harness.launch.rocm import installations_of
 from harness.launch.tools import require_program, tool_version
-from harness.profiler.defects import EMULATOR
+from harness.profiler.known_defects import EMULATOR
 from harness.profiler.settings import hertz, words
 from harness.run.record import Ending
 
 LACKS = {
     "hardware_counters": "the emulator has no hardware counters",
-    "bandwidth": "times on the emulator are the host's, so its bandwidths and GFLOPS mean nothing",
+    "bandwidth": "the emulator runs at the speed of the host CPU, so its bandwidths and GFLOPS mean nothing",
     "kfd_events": "the emulator has no KFD events",
 }
 MEMORY_OF_A_GPU = 2 << 30
@@ -31,13 +31,13 @@ _UNITS_PER_ENGINE = 2
 _ROCPROFV3_LIBS = ("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "lib/librocprofiler-sdk.so")
 _DOMAINS = "ROCPROFSYS_ROCM_DOMAINS"
 _POLL_RATE, _MAX_POLL_RATE = "ROCPROFSYS_PROCESS_SAMPLING_FREQ", 20
-"""The highest polling rate on the emulator, in Hz. Polling shares the CPU with the GPUs, and cannot go faster."""
+"""The highest polling rate on the emulator, in Hz. The emulated GPUs leave too little CPU time for a higher rate."""
 _FOR_RCCL = {
-    # RCCL refuses to start without this where the firmware has no version.
+    # RCCL requires this setting if the GPU reports no firmware version.
     "HSA_NO_SCRATCH_RECLAIM": "1",
-    # ROCr would load RCCL's large code object with a kernel.
+    # ROCr would otherwise copy RCCL's large code object with a kernel, which is slow on the emulator.
     "HSA_CO_DMACOPY_SIZE": "2000000000",
-    # The emulator gives no IPC handles, so the ranks meet in the host's memory.
+    # The emulator has no IPC handles, so the ranks must communicate through host memory.
     "NCCL_P2P_DISABLE": "1",
     # RCCL clears each of its buffers with a kernel, so they must be few and small.
     "NCCL_MAX_NCHANNELS": "1",
@@ -70,13 +70,13 @@ class Emulator(Struct, frozen=True):
         return self.folder / "machine.json"
 
     def variables(self, profiler: Path | None) -> dict[str, str]:
-        # By default all of a user's launches share one folder, and would get each other's machine.
+        # By default, all of a user's launches share one folder, so one launch could read another's configuration.
         variables = {"ROCJITSU_RUNTIME_DIR": str(self.folder)}
         # The emulator ignores the packet with which HIP waits for a copy engine, so a wait would end before its copy.
         variables["ROC_CPU_WAIT_FOR_SIGNAL"] = "1"
         # HIP would make copies of up to 1 MB between GPUs with a kernel, which the emulator runs at 0.6 MB/s.
         variables["ROC_P2P_SDMA_SIZE"] = "0"
-        # The last library of LD_PRELOAD starts first, and rocprofv3's find no GPU unless the emulator has started.
+        # The emulator must start before rocprofv3's libraries, and the last library in LD_PRELOAD starts first.
         homes = installations_of(profiler) if profiler else []
         if libraries := [str(home / name) for home in homes for name in _ROCPROFV3_LIBS if (home / name).exists()]:
             variables["ROCPROF_PRELOAD"] = ":".join(libraries)
@@ -85,10 +85,13 @@ class Emulator(Struct, frozen=True):
     def wrap(self, command: Sequence[str]) -> list[str]:
         return [str(self.program), "--config", str(self._description), "--", *command]
 
-    def run_alone(self, program: Sequence[str], env: Mapping[str, str], timeout: float) -> Ending:
-        """Runs a workload with no profiler, and keeps none of its output."""
-        env = {**env, **self.variables(None), "HARNESS_LEDGER_DIR": str(self.folder)}
-        return process.run(self.wrap(program), self.folder / "alone.log", timeout=timeout, env=env, grace=0)
+    def run_alone(
+        self, program: Sequence[str], env: Mapping[str, str], timeout: float, mpi_command: Sequence[str] = ()
+    ) -> Ending:
+        """Runs a workload on the emulator with no profiler, and discards its output."""
+        own = {**self.variables(None), "HARNESS_LEDGER_DIR": str(self.folder)}
+        command = mpi.wrap(mpi_command, own, self.wrap(program)) if mpi_command else self.wrap(program)
+        return process.run(command, self.folder / "alone.log", timeout=timeout, env={**env, **own}, grace=0)
 
 
 def find(path: Path, env: Mapping[str, str]) -> Path:
@@ -106,7 +109,8 @@ def find(path: Path, env: Mapping[str, str]) -> Path:
 def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, str]:
     """Returns the profiler's settings with no hardware counters or KFD events, and with a limited polling rate.
 
-    A profiler that asks the emulator for either aborts or stalls. A polling rate that is in `given` is kept.
+    The profiler aborts or stalls if it asks the emulator for counters or KFD events. `given` names the settings that
+    the user chose. A polling rate that the user chose is kept.
     """
     kept = {name: value for name, value in settings.items() if name != "ROCPROFSYS_ROCM_EVENTS"}
     if _DOMAINS in kept:

@@ -36,8 +36,8 @@ from harness.launch.tools import find_tool, sdk_version, tool_version
 from harness.launch.versions import system_versions
 from harness.launch.workloads import check_workload, plan_argument, workload_command
 from harness.options import Options
-from harness.profiler.defects import EMULATOR, SDK
 from harness.profiler.format import process_formats
+from harness.profiler.known_defects import EMULATOR, SDK
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.settings import words
 from harness.profiler.tool import DEFAULT_TOOL, PID, Request, Step, Target, expected_formats
@@ -153,9 +153,10 @@ class Launch:
             ending = Steps(folder, env, cwd, self.timeout, self.say, tracker).run(commands, target)
             self._note_driver_totals(record, "after")
             record = replace(record, ending=ending, children=self.tracker.children)
-            if self.emulator and is_built_in and not starter and not ending.succeeded:
+            if self.emulator and is_built_in and not ending.succeeded:
                 self.say("running the workload again with no profiler, to see whether the emulator is at fault")
-                alone = self.emulator.run_alone(request.program, self._workloads_variables(request), self.timeout)
+                own_env = for_mpi | self._workloads_variables(request)
+                alone = self.emulator.run_alone(request.program, own_env, self.timeout, starter)
                 record = replace(record, ending_without_profiler=alone)
             record.save(folder)
         except KeyboardInterrupt:

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from harness.model.source import Source
 from harness.options import Options
-from harness.profiler.defects import DEFECTS, EMULATOR, SDK
 from harness.profiler.format import process_formats
+from harness.profiler.known_defects import DEFECTS, EMULATOR, SDK
 from harness.profiler.metrics import only_in_later_versions
 from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording

@@ -7,7 +7,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.simulate.activity import Activity, Event
 from harness.simulate.dialects import Dialect
 from harness.simulate.machines import Gpu, Machine

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.profiler.settings import DEFAULT_DOMAINS, is_on, words
 from harness.simulate.dialects import NAMES, Dialect
 from harness.simulate.machines import Machine

@@ -5,7 +5,7 @@ from support import defects, edit_database, edit_json, findings, said, unexplain
 from trace_edits import edited_trace
 
 from harness import validate
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 
 
 def with_versions(folder, tmp_path, **versions):

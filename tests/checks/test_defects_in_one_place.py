@@ -11,8 +11,8 @@ from support import edit_json, writable_copy
 from harness import checks, open_run, validate
 from harness.checks.defects.table import MATCHES
 from harness.checks.invariants import OF_SOURCE, OF_TABLE, OF_WORK
-from harness.profiler.defects import DEFECTS
 from harness.profiler.format import profiler_formats
+from harness.profiler.known_defects import DEFECTS
 from harness.run.log_patterns import Pattern, known_patterns
 
 CHECKS = Path(checks.__file__).parent

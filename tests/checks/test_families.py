@@ -4,6 +4,7 @@ import re
 
 import pytest
 from support import ROOT, defects, edit_database, edit_json, said, writable_copy
+from trace_edits import edited_trace
 
 from harness import ruleset, validate
 
@@ -71,14 +72,32 @@ def test_a_real_run_passes_until_it_loses_one_event(copy, name, lost, rule):
 
 def test_the_last_regions_of_an_openmp_worker_are_lost(families):
     result = check(families / "openmp")
-    assert failed(result) == {"threads", "profile-agrees"}
-    assert "`omp_implicit_task` has 2 in the profile and 1 in the trace" in said(result)
+    assert failed(result) == {"threads"}
+    assert "`omp_implicit_task` has 2 in the profile and 1 in the trace" in said(result, "warn")
+    assert "openmp-worker-regions-lost" in defects(result) and check(families / "openmp", allow_known_defects=True)
+
+
+def test_the_lost_regions_of_a_worker_hide_no_other_loss(copy):
+    folder = copy("openmp")
+    edit_databases(folder, f"DELETE FROM {{region}} WHERE {named('omp_implicit_task')}")
+    assert "threads" in failed(check(folder, allow_known_defects=True))
+    log = folder / "console.log"
+    log.write_text(re.sub(".*'omp_sync_region' was not stopped.*", "", log.read_text()))
+    assert "profile-agrees" in failed(check(folder, allow_known_defects=True))
 
 
 def test_the_cached_trace_has_rccl_calls_in_another_category(families):
     result = check(families / "rccl")
     assert failed(result) == {"calls"}
     assert {one.artifact.partition("-")[0] for one in result.checks if one.status == "fail"} == {"perfetto"}
+    assert "rccl-category-lost" in defects(result) and check(families / "rccl", allow_known_defects=True)
+
+
+def test_the_wrong_category_hides_no_lost_rccl_call(copy):
+    folder = copy("rccl")
+    with edited_trace(next(folder.glob("*.proto"))) as (_, slices):
+        next(one for one in slices if one.name == "ncclAllReduce").remove()
+    assert "calls" in failed(check(folder, allow_known_defects=True))
 
 
 def test_a_download_is_counted_and_a_run_without_papi_is_not(families):

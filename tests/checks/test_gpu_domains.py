@@ -17,6 +17,7 @@ FAILING_DEFECTS = {
     "rocprofv3-roctx-overlap": {"roctx-overlap-on-one-track"},
     "rocprofv3-rccl": set(),
     "1.8-rccl": {"rccl-totals-mixed"},
+    "1.8-rccl-two-gpus": {"rccl-totals-mixed"},
     "1.4-rccl": {"rccl-bytes-uncached"},
     "1.8-graphs": set(),
     "1.8-memory": {"frees-not-stored"},
@@ -34,7 +35,7 @@ SAMPLE_SIZE = 30
 
 
 def rules_of(name):
-    own = name.partition("-")[2]
+    own = name.partition("-")[2].removesuffix("-two-gpus")
     return f"{'cpu' if own.startswith('roctx') else 'gpu'}/{own}"
 
 
@@ -60,6 +61,10 @@ def called(name):
 
 def events_of(name):
     return f"SELECT event_id FROM {{region}} WHERE {called(name)}"
+
+
+def thread(tid):
+    return f"(SELECT id FROM {{info_thread}} WHERE tid = {tid})"
 
 
 def marker(message):
@@ -313,6 +318,19 @@ def test_one_renamed_parameter_only_warns(gpu_domains, tmp_path):
     edit_database(next(folder.rglob("*.db")), "UPDATE {arg} SET name = 'length' WHERE name = 'len'")
     checks = validate("gpu/streams", folder).checks
     assert [one.status for one in checks if one.invariant == "hip-arguments-stored"] == ["warn"]
+
+
+@pytest.mark.parametrize(
+    ("script", "invariants"),
+    [
+        ("UPDATE {info_thread} SET start = 1", {"hip-thread-equal", "track-has-one-owner", "within-the-thread"}),
+        (f"UPDATE {{region}} SET tid = {thread(30289)} WHERE tid = {thread(30291)}", {"hip-thread-equal"}),
+    ],
+    ids=["the profiler saw every thread start", "a described thread loses its call to a missed thread"],
+)
+def test_missed_pthread_create_calls_explain_only_their_own_threads(after, script, invariants):
+    """Threads 30289 and 30303 were started while another thread was in pthread_create."""
+    assert invariants <= {invariant for _, invariant in after("1.8-rccl-two-gpus", script)}
 
 
 def test_a_lost_file_fails(gpu_domains, tmp_path):

@@ -16,7 +16,7 @@ from support import DATA, ROOT, TRACES, needs_shared
 
 from harness import ruleset, validate
 from harness.cli.loading import load
-from harness.profiler.defects import DEFECTS, EMULATOR
+from harness.profiler.known_defects import DEFECTS, EMULATOR
 from harness.result import Reason
 
 README = ROOT / "README.md"
@@ -91,7 +91,9 @@ def test_the_readme_and_the_guides_stay_short():
 
 def test_the_readmes_defects_were_seen_in_runs():
     seen = {
-        one.id: one.evidence for one in DEFECTS.values() if one.evidence.startswith("Seen") and one.tool != EMULATOR
+        one.id: one.evidence
+        for one in DEFECTS.values()
+        if one.evidence.startswith("The defect was seen") and one.tool != EMULATOR
     }
     text = README.read_text()
     assert int(re.search(r"more than (\d+) profiler defects", text)[1]) < len(seen) < len(DEFECTS)

@@ -17,7 +17,7 @@ from harness.fuzz.avoidance import TRIGGERS
 from harness.fuzz.program import Program, Target, rule_file
 from harness.fuzz.settings import pairwise
 from harness.fuzz.space import Space
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.profiler.plan_step import Action
 from harness.profiler.plan_step import PlanStep as Step
 

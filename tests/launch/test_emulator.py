@@ -73,6 +73,18 @@ def test_a_fault_of_the_emulator_is_reported_as_the_emulators(emulate, emulator,
     assert not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split())
 
 
+@pytest.mark.parametrize(("emulator", "names_ucx"), [("kill -SEGV $$", True), ("exit 1", False)])
+def test_ranks_are_run_again_with_no_profiler_and_a_crash_in_ucx_is_named(emulate, script, emulator, names_ucx):
+    Path("rules.json").write_text(json.dumps({"include": ["integrity"], "run": {"workload": "cpu/ucx"}}))
+    script("programs/cpu/ucx", "true")
+    mpirun = script("bin/mpirun", 'echo "$*" >> ranks; shift 2; "$@"')
+    code, result, _ = emulate("true", "--mpi", f"'{mpirun}' -n 1", rules="rules.json", emulator=emulator)
+    [finding] = result["checks"]
+    assert (code, finding["invariant"], "linked with UCX" in finding["hint"]) == (1, "emulator-runs", names_ucx)
+    last_launch = Path("ranks").read_text().splitlines()[-1]
+    assert "rocjitsu" in last_launch and "rocprof-sys-run" not in last_launch
+
+
 def test_an_exit_status_that_the_rules_expect_is_no_fault_of_the_emulator(emulate, crashing_profiler):
     Path("rules.json").write_text(json.dumps({"include": ["integrity"], "run": {"workload": "sdma-test", "exit": 3}}))
     code, result, _ = emulate("exit 3", rules="rules.json", profiler=crashing_profiler)

@@ -1,4 +1,4 @@
-"""The input to a known defect's pattern: one finding or violation, with the check and the files that gave it."""
+"""The input to a function that recognises a known defect: one finding or violation, with its check and files."""
 
 from typing import NamedTuple
 
@@ -29,12 +29,13 @@ class Case(NamedTuple):
 
     @property
     def recording(self) -> Recording:
-        """The file that was checked, or the last of those that were compared."""
+        """The file that the check examined. If the check compared several files, this is the process's last file."""
         return self.file or self.facts.recordings[-1]
 
     def side(self, source: str) -> tuple[Table, Source] | None:
-        """Returns the named source and its table if the violation comes from a comparison with that source, or else
-        None.
+        """Returns one side of the comparison that gave this violation, such as `trace` or `database`.
+
+        Returns None if the named source was not compared.
         """
         sources = {one.name: one for one in self.facts.sources}
         tables = self.found.tables if isinstance(self.found, Violation) else ()

@@ -18,7 +18,7 @@ def none_stored(case: Case) -> bool:
     return not _gpus_with_counters(case, "rocpd")
 
 
-def stored_for_the_first_of_a_model(case: Case) -> bool:
+def stored_for_first_gpu_of_model(case: Case) -> bool:
     lost = _gpus_with_counters(case, "perfetto") - _gpus_with_counters(case, "rocpd")
     products = {agent.index: agent.product for side in case.facts.recordings for agent in side.agents}
     firsts = {min(gpu for gpu in products if products[gpu] == product) for product in products.values()}
@@ -28,15 +28,15 @@ def stored_for_the_first_of_a_model(case: Case) -> bool:
 def database_lacks_links(case: Case) -> bool:
     """True if the finding is about an XGMI total, and the database has no XGMI data for any link."""
     links = (series.link for metric in XGMI_TOTALS for series in case.recording.metric(metric))
-    is_of_xgmi = (case.finding.metric or case.finding.subject) in XGMI_TOTALS
-    return is_of_xgmi and is_of_a_database(case) and all(link is None for link in links)
+    is_about_xgmi = (case.finding.metric or case.finding.subject) in XGMI_TOTALS
+    return is_about_xgmi and is_about_database(case) and all(link is None for link in links)
 
 
 def metric_omitted(case: Case) -> bool:
     return (case.finding.metric or case.finding.subject) in case.recording.omits
 
 
-def is_of_a_database(case: Case) -> bool:
+def is_about_database(case: Case) -> bool:
     return case.recording.format == "rocpd"
 
 

@@ -1,10 +1,10 @@
 """Recognises profiler crashes that a known defect explains.
 
-Such a crash decides which files and findings are reported.
+The harness needs to know of such a crash before it decides which files to check.
 """
 
 from harness.checks.defects.matching import breaking, with_defect
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.result import Finding, Reason
 from harness.run.facts import Facts
 from harness.run.log_patterns import known_patterns, logged_errors, matches, own_lines

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from harness.model.source import thread_count
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.profiler.names import SIMULATED
 from harness.profiler.settings import words
 from harness.result import Finding, Findings, Reason, Status
@@ -25,7 +25,7 @@ class _Exposure(NamedTuple):
     """Space-separated workload names. The run must be a launch of one of them."""
     applies: Callable[[Facts], bool] = lambda facts: True
 
-    def holds(self, facts: Facts) -> bool:
+    def is_met(self, facts: Facts) -> bool:
         files = {name for one in facts.recordings for name in (one.format, one.mode)}
         has_file = not self.files or not files.isdisjoint(self.files.split())
         has_run = not self.workloads or bool(facts.run.record and facts.run.record.workload in self.workloads.split())
@@ -105,23 +105,22 @@ def exposed_defects(facts: Facts, checks: Collection[str]) -> set[str]:
     return {
         defect
         for defect, exposure in _EXPOSURES.items()
-        if exposure.check in checks and facts.may_have(defect) and exposure.holds(facts)
+        if exposure.check in checks and facts.may_have(defect) and exposure.is_met(facts)
     }
 
 
 def seemingly_fixed(exposed: Collection[str], findings: Sequence[Finding]) -> Findings:
-    """Yields a warning for each exposed defect that its check did not find.
+    """Yields a warning for each defect that the run should have shown, but that the defect's check did not find.
 
-    A check that skipped, or that found an unexplained fault, may have stopped before the defect, so it gives no
-    warning.
+    There is no warning if that check was skipped or found an unexplained fault, since it may have stopped early.
     """
     for defect in sorted(set(exposed) - {finding.defect for finding in findings}):
         own = [finding for finding in findings if finding.id == _EXPOSURES[defect].check]
         if own and all(finding.status == Status.PASS or finding.defect for finding in own):
             known = DEFECTS[defect]
             text = (
-                f"the known defect {defect} seems fixed in this build. Expected {own[0].id} to find that "
-                f"{known.summary}, and it did not"
+                f"the known defect {defect} seems fixed in this build. The check {own[0].id} should have "
+                f"found it, and did not. In other builds, {known.summary}"
             )
-            hint = f"the table of known defects lists it until {known.tool} {known.last}"
+            hint = f"the table of known defects lists this defect for versions up to {known.tool} {known.last}"
             yield Finding(CHECK_ID, Status.WARN, text, Reason.FIXED, hint=hint, subject=defect)

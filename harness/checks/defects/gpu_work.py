@@ -23,13 +23,17 @@ def frees_unrecorded(case: Case) -> Mask | bool:
     )
 
 
-def ends_in_turn(case: Case) -> Mask | bool:
+def ends_in_order(case: Case) -> Mask | bool:
+    """Returns the kernels that end no earlier than the previous kernel on their stream."""
     work = case.violation.work
     return work is not None and work.end >= work.end[work.previous_kernel()]
 
 
 def kernel_taken_by_another_thread(case: Case) -> Mask | bool:
-    """Returns the calls during which a call on another thread ran that has more kernels than it can have started."""
+    """Returns the HIP calls whose kernel may have been attributed to a call on another thread.
+
+    That other call ran at the same time, and has more kernels than it can have launched.
+    """
     if (work := case.violation.work) is None:
         return False
     calls, spans = work.calls, work.hip_calls

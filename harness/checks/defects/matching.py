@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from harness.checks.check import Check
 from harness.checks.defects.case import Case
 from harness.checks.violation import Outcome, to_finding
-from harness.profiler.defects import DEFECTS
+from harness.profiler.known_defects import DEFECTS
 from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, Status
 from harness.run.facts import Facts
@@ -45,7 +45,8 @@ def has_known_cause(invariant: str, facts: Facts) -> bool:
 
 @cache
 def breaking(invariant: str | None) -> list[Match]:
-    if not invariant:  # a run with no fault does not load the patterns
+    """Returns the rows of the table whose defects can break this invariant."""
+    if not invariant:  # a run with no fault does not need to import the table
         return []
     from harness.checks.defects.table import MATCHES
 
@@ -53,9 +54,8 @@ def breaking(invariant: str | None) -> list[Match]:
 
 
 def _fits(name: str, pattern: str) -> bool:
-    """True if the name matches the wildcard pattern. A substring test comes first, since `fnmatchcase` compiles each
-    pattern.
-    """
+    """True if the name matches the wildcard pattern."""
+    # The substring test is quick, and saves `fnmatchcase` from compiling most patterns.
     return all(part in name for part in pattern.split("*")) and fnmatchcase(name, pattern)
 
 
@@ -85,8 +85,9 @@ def _tagged(failure: Finding, match: Match, case: Case) -> Finding:
 
 
 def with_defect(failure: Finding, defect: str, facts: Facts) -> Finding:
-    """Returns the failure tagged with the defect if this profiler version has it, or with a hint if only older versions
-    do.
+    """Tags the failure with the defect, if this profiler version has that defect.
+
+    If only older versions have it, the failure gets a hint instead.
     """
     known = DEFECTS[defect]
     if facts.may_have(defect):

@@ -22,9 +22,7 @@ def _began_before(trouble: Finding, trace: Recording, facts: Facts) -> bool:
 
 
 def left_open(case: Case) -> bool:
-    """True if all unclosed spans are explained by a time limit on tracing, or by threads that
-    outlived the main thread.
-    """
+    """True if each unclosed span is explained by a time limit on tracing, or by a thread that outlived the program."""
     trace, facts, spans = case.recording, case.facts, case.recording.spans
     still_open = spans[spans.unclosed]
     troubles = (one for one in trace.health.troubles if not _began_before(one, trace, facts))

@@ -24,7 +24,7 @@ _FINALIZING = "Finalizing rocprof-sys"
 def ends_as_files_are_written(case: Case) -> bool:
     """True if the program's region ends late only because the profiler ended it while writing its files.
 
-    The finding's window runs from the latest end that the profile allows to the end in the trace or database.
+    `finding.window` starts at the latest end time that agrees with the profile, and ends at the recorded end time.
     """
     name, window, facts = case.finding.subject, case.finding.window, case.facts
     assert name and window
@@ -47,7 +47,7 @@ def ends_as_files_are_written(case: Case) -> bool:
 
 
 def ends_later_in_the_database(case: Case) -> Mask | bool:
-    """Returns the program's region if the legacy trace ends it at exit, and the database while files are written."""
+    """Returns the program's region if a legacy trace ends it at exit, but the database ends it during finalization."""
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database) or trace[1].recording.mode != "legacy":
         return False
@@ -55,7 +55,7 @@ def ends_later_in_the_database(case: Case) -> Mask | bool:
     explained = np.zeros(len(spans), bool)
     for name in filter(case.facts.is_program, spans.count_by("name")):
         seconds = case.facts.run.once(_seconds_logged_after, _FINALIZING) or 0
-        # Only the profile's bookkeeping logs that a region was not stopped.
+        # The profiler logs that a region was not stopped only if it writes a profile.
         if not is_on(case.facts.setting("PROFILE"), True) or _is_logged(f"'{name}' was not stopped", case.facts):
             explained |= spans.having("name", name.__eq__) & (delay > 0) & (delay <= 1e9 * seconds)
     return explained
@@ -97,8 +97,7 @@ def _is_logged(words: str, facts: Facts) -> bool:
 def _seconds_logged_after(run: Run, words: str) -> float | None:
     """Returns the seconds from the first log line with these words to the end of the log.
 
-    Returns None if no line has the words, and infinity if the log stops at the line that says the profiler is
-    finalizing.
+    Returns None if no line has the words. Returns infinity if the log is cut off just as finalization begins.
     """
     lines = list(dropwhile(lambda line: words not in line, run.log or ()))
     if words == _FINALIZING and len(lines) == 1:

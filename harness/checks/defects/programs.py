@@ -32,7 +32,7 @@ def waits_for_the_cache_lock(case: Case) -> bool:
 def hangs_after_its_own_signal(case: Case) -> bool:
     """True if the program was meant to end by a signal, and rocprofv3 passed that signal to another handler.
 
-    The signal with which the harness stops any hung program leaves the same line, so that line alone proves nothing.
+    The log line about that handler is not enough. It also appears when the harness stops a hung program with a signal.
     """
     run = case.facts.run
     has_finished = bool(run.ledgers and case.facts.expected_exit)
@@ -40,5 +40,5 @@ def hangs_after_its_own_signal(case: Case) -> bool:
 
 
 def exits_on_a_closed_sample_file(case: Case) -> bool:
-    """True if the log line that explains the exit status is the profiler's complaint about its file of samples."""
+    """True if the exit status follows from the profiler's error about its temporary file of samples."""
     return "temporary file for offloading buffer is in an invalid state" in (case.finding.subject or "")

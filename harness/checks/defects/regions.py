@@ -1,4 +1,4 @@
-"""Recognises the known defects that affect host regions and their threads."""
+"""Recognises the known defects that affect host regions."""
 
 import numpy as np
 
@@ -6,67 +6,9 @@ from harness.checks.defects.case import Case
 from harness.checks.kinds.span import SpanCheck
 from harness.checks.selector import select
 from harness.checks.timeline import before_the_process
-from harness.model.source import thread_count
-from harness.profiler.columns import distinct, look_up
-from harness.profiler.details import UNKNOWN, Mask
-from harness.profiler.names import category_kind, is_host_category, is_hsa_call
+from harness.profiler.details import Mask
+from harness.profiler.names import category_kind, is_host_category
 from harness.profiler.spans import Spans
-
-
-def threads_on_one_track(case: Case) -> Mask | bool:
-    """Returns the rows that differ because a cached trace puts all threads on the track of the finalizing thread.
-
-    Regions that overlap on that track swap their end times, but every end time is still present.
-    """
-    trace, database = case.side("trace"), case.side("database")
-    if not trace or trace[1].recording.mode == "legacy":
-        return False
-    table, source = trace
-    if case.violation.invariant.endswith("-thread-equal"):
-        return thread_count(source.recording) == 1 and table.column("thread") != UNKNOWN
-    if not database:
-        return False
-    on_the_host = table.domain.table in ("api_call", "region")
-    spans = source.recording.spans
-    return on_the_host and source.threads_merged and (bool(spans.unclosed.any()) or np.isin(database[0].end, spans.end))
-
-
-def main_thread_unnamed(case: Case) -> Mask | bool:
-    if not (trace := case.side("trace")) or trace[1].recording.mode == "legacy":
-        return False
-    [other] = (table for table in case.violation.tables if table is not trace[0])
-    is_main = np.isin(other.column("thread"), list(trace[1].recording.processes))
-    return np.asarray(is_main & (trace[0].column("thread") == UNKNOWN))
-
-
-def missed_thread_unnamed(case: Case) -> Mask | bool:
-    """Returns the events of threads whose start the profiler missed, which the trace does not describe either.
-
-    Those are HSA's own threads, and any that start outside the selected regions.
-    """
-    trace, database = case.facts.recording("perfetto"), case.facts.recording("rocpd")
-    if not (trace and database) or trace.mode == "legacy":
-        return False
-    stored = database.spans
-    if not case.facts.setting("SELECTED_REGIONS"):
-        stored = stored[stored.having("category", is_hsa_call)]
-    described = np.append(distinct(trace.spans.thread), list(trace.processes))
-    starts = np.intersect1d(
-        stored.start[~np.isin(stored.thread, described)], trace.spans.start[trace.spans.thread == UNKNOWN]
-    )
-    return np.isin(case.violation.spans.start, starts)
-
-
-def ended_thread_named(case: Case) -> Mask | bool:
-    """Returns the regions that the database assigns to a thread which, by the legacy trace, is no longer active."""
-    trace, database = case.side("trace"), case.side("database")
-    if not (trace and database) or trace[1].recording.mode == "cached":
-        return False
-    spans = trace[1].recording.spans
-    threads, last_rows = np.unique(spans.thread[::-1], return_index=True)
-    last_start = look_up(threads, spans.start[::-1][last_rows], database[0].column("thread"))
-    is_known = (database[0].column("thread") != UNKNOWN) & (trace[0].column("thread") != UNKNOWN)
-    return np.asarray(is_known & (last_start < trace[0].spans.start) & (trace[0].domain.table == "region"))
 
 
 def recursion_stored_once(case: Case) -> Mask | bool:
@@ -99,26 +41,19 @@ def start_corrupted(case: Case) -> Mask | bool:
 
 
 def _outermost(spans: Spans) -> int:
+    """Returns the number of spans that do not lie inside another of these spans on the same track."""
     count = 0
     for lane in np.flatnonzero(np.bincount(spans.lane)):
         own = spans[spans.lane == lane]
         after_the_last = own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]
-        count += 1 + int(np.sum(after_the_last | (np.diff(own.start) == 0)))  # equal starts: a duplicate
+        count += 1 + int(np.sum(after_the_last | (np.diff(own.start) == 0)))  # a duplicate has the same start
     return count
 
 
-def rule_needs_threads(case: Case) -> bool:
-    """True if a rule about times or nesting failed on a cached trace that has fewer threads than the database."""
-    rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
-    if not (isinstance(rule, SpanCheck) and trace and database and case.file is trace):
-        return False
-    matters = rule.duration_ns or rule.statistics or rule.outline or rule.span.parent or rule.span.depth is not None
-    return bool(matters) and trace.mode == "cached" and thread_count(trace) < thread_count(database)
-
-
 def _selected_and_lost(case: Case) -> tuple[Spans, int] | None:
-    """Returns the host regions that a rule selects in the trace and their count in the database, if the database has
-    fewer.
+    """Returns the host regions that a rule selects in the trace, and how many it selects in the database.
+
+    Returns None unless the database has fewer than the trace.
     """
     rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
     if not (isinstance(rule, SpanCheck) and trace and database and case.file is database):

@@ -1,6 +1,5 @@
-"""The patterns of the defects that disturb ROCTx ranges."""
+"""Recognises the known defects that affect ROCTx ranges."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -8,16 +7,14 @@ import numpy as np
 
 from harness.checks.defects.case import Case
 from harness.checks.defects.expected_calls import lacks_only, overlaps_swap_ends
+from harness.checks.defects.unstopped import only_profile_has, regions_not_stopped
 from harness.model.domains import BY_NAME
 from harness.profiler.names import ENDS_OF_RANGES
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.reports import Profile, calls_by_name
 from harness.profiler.spans import Spans
 from harness.run.log_patterns import own_lines
-from harness.run.profiles import trees_of
 from harness.run.totals import counts_in, names_in, tree_of
-
-_NOT_STOPPED = re.compile(r"with label '(.*)' was not stopped")
 
 
 def ranges_swap_ends(case: Case) -> bool:
@@ -34,25 +31,19 @@ def lacks_handed_over_ranges(case: Case) -> bool:
 
 
 def profile_has_refused_ranges(case: Case) -> bool:
-    """True if the counts differ only because the profile has each range whose stop the profiler refused."""
-    trace = case.facts.recording("perfetto")
-    assert trace
-    differing, traced = set((case.finding.subject or "").split()), Counter(trace.spans.count_by("name"))
-    never_stopped = {match[1] for match in map(_NOT_STOPPED.search, own_lines(case.facts.run)) if match}
-    for _, _, tree in trees_of(trace, case.facts):
-        surplus = calls_by_name(tree) - traced
-        lost = {name: surplus[name] for name in never_stopped & surplus.keys() if name not in ENDS_OF_RANGES}
-        if differing == set(" ".join(lost).split()) and sum(lost.values()) <= _refused_stops(case):
-            return True
-    return False
+    """True if the counts differ only because the profile has each range whose roctxRangeStop was skipped."""
+    open_regions = case.facts.run.once(regions_not_stopped).elements()
+    lost = Counter(name for _, name in open_regions if name not in ENDS_OF_RANGES and not case.facts.is_program(name))
+    return lost.total() <= _refused_stops(case) and only_profile_has(case, lost)
 
 
 def _refused_stops(case: Case) -> int:
+    """Returns how many calls of roctxRangeStop the profiler skipped, according to the log."""
     return sum("roctxRangeStop does not have corresponding" in line for line in own_lines(case.facts.run))
 
 
 def nested_in_ended_ranges(case: Case) -> bool:
-    """The profile has rows for the calls that end ranges, and still counts each region as the ledger does."""
+    """True if the profile has rows for roctxRangePop or roctxRangeStop, and all its call counts match the ledger."""
     profile, ledgers = case.recording.report, case.facts.run.ledgers
     if not isinstance(profile, Profile):
         return False
@@ -64,7 +55,7 @@ def nested_in_ended_ranges(case: Case) -> bool:
 
 
 def pause_ignored(case: Case) -> bool:
-    """The markers that the ledger lacks are those of the plan's pauses."""
+    """True if the only extra markers in the file are those that the plan makes while the profiler is paused."""
     plan, ledger = case.facts.preset.plan or (), case.facts.ledger
     paused = {inner.name for step in plan if step.do == "pause" for inner in _all_steps(step.steps)}
     unlisted = _markers(case).count_by("name").keys() - names_in(ledger.threads if ledger else ())
@@ -72,7 +63,7 @@ def pause_ignored(case: Case) -> bool:
 
 
 def starts_at_its_end(case: Case) -> bool:
-    """Every range is there, and none of a name starts before the workload was inside the first."""
+    """True if every range is recorded, but for each name, the first recorded start is later than the ledger allows."""
     if case.recording.report or case.recording.mode == "legacy" or not (ledger := case.facts.ledger):
         return False
     markers, events = _markers(case), case.facts.run.events(ledger, "region")
@@ -97,9 +88,10 @@ def _all_steps(steps: Iterable[PlanStep]) -> Iterator[PlanStep]:
 
 
 def only_annotation_has_end(case: Case) -> bool:
-    """The slices have each other's ends, and their annotations have their own."""
+    """True if some slices have swapped end times, while their `end_ns` annotations have the correct ones."""
     spans = case.recording.spans
     ends, noted = spans.end, spans.column("noted_end")
     swapped = ends != noted
-    is_of_rocprofv3 = case.recording.tool == "rocprofv3"
-    return is_of_rocprofv3 and bool(swapped.any()) and sorted(ends[swapped]) == sorted(noted[swapped])
+    return (
+        case.recording.tool == "rocprofv3" and bool(swapped.any()) and sorted(ends[swapped]) == sorted(noted[swapped])
+    )

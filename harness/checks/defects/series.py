@@ -17,9 +17,7 @@ from harness.profiler.recording import Recording
 
 
 def _equal_after(case: Case, repair: Callable[[NDArray[np.float64]], NDArray[np.float64]]) -> bool:
-    """True if the trace's series of the finding's metric equal the database's once `repair` is
-    applied to their values.
-    """
+    """True if the trace and the database agree on the finding's metric after `repair` corrects the trace's values."""
     trace, database = case.facts.recording("perfetto"), case.facts.recording("rocpd")
     if not (trace and database):
         return False
@@ -58,7 +56,7 @@ def _gpus_with_counters(recording: Recording | None) -> set[int | None]:
 
 
 def identical_gpus_lose_counters(case: Case) -> Mask | bool:
-    """Matches the counters that are missing because the database holds hardware counters for only one GPU."""
+    """Recognises the hardware counters that are missing because the database has counters for only one GPU."""
     database = case.facts.recording("rocpd")
     if len(kept := _gpus_with_counters(database)) != 1:
         return False

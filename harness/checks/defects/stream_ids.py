@@ -5,8 +5,8 @@ import numpy as np
 from harness.model.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import find, repeats
-from harness.profiler.defects import SDK
 from harness.profiler.details import Mask
+from harness.profiler.known_defects import SDK
 from harness.profiler.versions import older
 from harness.run.facts import Facts
 
@@ -15,9 +15,9 @@ _FIRST_SDK_FIXED = "1.3.2"
 
 
 def fit_the_faulty_numbering(work: Work, checked: Mask, facts: Facts) -> bool:
-    """True if the recorded stream ids match the defect's numbering.
+    """True if the recorded stream ids are those that an SDK with the defect `stream-ids-shared` would assign.
 
-    The SDK counts the streams that are created, but gives a stream whose handle is reused the id of the next stream.
+    That SDK numbers the streams as they are created. If a stream reuses a handle, it gets the next stream's id.
     """
     versions = facts.run.record.versions if facts.run.record else {}
     rocm, sdk = versions.get("rocm"), versions.get(SDK)

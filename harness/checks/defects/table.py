@@ -1,5 +1,6 @@
-"""Lists the invariants that each known defect breaks, how it is recognised, and whether it fails the check or only
-warns.
+"""The table that connects each known defect with the invariants that it breaks.
+
+Each row also says how to recognise the defect, and whether it fails the check or only warns.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from harness.checks.defects import (
     regions,
     roctx,
     series,
+    threads,
 )
 from harness.checks.defects.case import Case
 from harness.checks.kinds.ledger import LedgerCheck
@@ -33,7 +35,7 @@ def _never(case: Case) -> bool:
 
 
 def _unless_about_gpus(case: Case) -> bool:
-    """True unless the rule set tests a GPU workload, for which a defect in a host region is only a warning."""
+    """False if the rule set tests a GPU workload, because a defect in a host region is then only a warning."""
     return not (case.facts.preset.workload and case.facts.preset.gpus_needed)
 
 
@@ -54,11 +56,11 @@ class Match(NamedTuple):
     invariants: str
     """Space-separated wildcard patterns for the names of the invariants that the defect breaks."""
     explains: Callable[[Case], Mask | bool] = _always
-    """Returns whether a finding shows this defect, or which rows of a violation do. The other rows remain failures."""
+    """For a finding, returns True if the defect explains it. For a violation, returns the rows that it explains."""
     fails: Callable[[Case], bool] = _never
     """Returns True if the defect fails the check, and False if it only warns.
 
-    It fails if the rule set tests the data that the defect corrupts. The checks that apply to every run only warn.
+    A defect fails a check that is meant to test the corrupted data. It only warns in the checks that every run gets.
     """
 
 
@@ -78,10 +80,12 @@ MATCHES = (
         regions.start_corrupted,
         _unless_about_gpus,
     ),
-    Match("main-thread-unnamed", "*-thread-equal", regions.main_thread_unnamed),
-    Match("main-thread-unnamed", "*-thread-equal track-has-one-owner", regions.missed_thread_unnamed),
-    Match("threads-on-one-track", "*-thread-equal *-end-equal", regions.threads_on_one_track),
-    Match("ended-thread-named", "*-thread-equal", regions.ended_thread_named),
+    Match("main-thread-unnamed", "*-thread-equal", threads.main_thread_unnamed),
+    Match("main-thread-unnamed", "*-thread-equal track-has-one-owner", threads.missed_thread_unnamed),
+    Match("concurrent-threads-missed", "*-thread-equal track-has-one-owner", threads.missed_concurrent_thread_unnamed),
+    Match("concurrent-threads-missed", "within-the-thread", threads.follows_a_missed_thread),
+    Match("threads-on-one-track", "*-thread-equal *-end-equal", threads.threads_on_one_track),
+    Match("ended-thread-named", "*-thread-equal", threads.ended_thread_named),
     Match("database-lacks-regions", "*-in-database", regions.database_lacks_regions),
     Match("recursion-stored-once", "*-in-database *-end-equal *-length-equal", regions.recursion_stored_once),
     Match("user-overlap-on-one-track", "user-end-equal", programs.have_each_others_ends),
@@ -113,7 +117,7 @@ MATCHES = (
     Match("rccl-bytes-uncached", "rccl-bytes-recorded", fails=series.has_no_legacy_trace),
     Match("roctx-range-split", "range-has-message", lambda case: not case.facts.recording("rocpd")),
     Match("peer-copies-mislabelled", "peer-copy-labelled"),
-    Match("emulator-starts-early", "stream-in-order", gpu_work.ends_in_turn),
+    Match("emulator-starts-early", "stream-in-order", gpu_work.ends_in_order),
     Match(
         "kernel-given-to-other-thread",
         "launch-has-kernel fill-has-kernel",
@@ -122,10 +126,12 @@ MATCHES = (
     ),
     Match("stream-ids-shared", "stream-id-unique", gpu_work.stream_ids_shared),
     # Rules about spans
-    Match("threads-on-one-track", "span-* *-spelt", regions.rule_needs_threads, _always),
+    Match("threads-on-one-track", "span-* *-spelt", threads.rule_needs_threads, _always),
     Match("database-lacks-regions", "span-* *-spelt", regions.rule_finds_no_region, _always),
     Match("recursion-stored-once", "span-* *-spelt", regions.rule_finds_only_outermost, _always),
-    # Regions against the ledger
+    Match("openmp-worker-regions-lost", "span-count", libraries.rule_needs_open_openmp_regions, _always),
+    Match("rccl-category-lost", "span-count", libraries.rule_needs_rccl_category, _always),
+    # Comparisons of regions with the ledger
     Match("recursion-stored-once", "recursion-recorded", fails=_always),
     Match("main-thread-unnamed", "main-thread-named"),
     Match("threads-on-one-track", "threads-apart", fails=_always),
@@ -141,8 +147,8 @@ MATCHES = (
     Match("kokkos-copy-misnamed", "deep-copy-named", fails=_always),
     Match("kokkos-bytes-lost", "bytes-above-zero", fails=_always),
     Match("openmp-needs-gpu", "domain-recorded", libraries.sdk_was_turned_off, _always),
-    Match("ucx-arguments-uncached", "arguments-recorded", libraries.is_of_cached_ucx_calls, _always),
-    Match("ucx-bytes-not-stored", "bytes-counted", counters.is_of_a_database, _always),
+    Match("ucx-arguments-uncached", "arguments-recorded", libraries.is_about_cached_ucx_calls, _always),
+    Match("ucx-bytes-not-stored", "bytes-counted", counters.is_about_database, _always),
     Match("ucx-bytes-not-stored", "ucx-samples-stored"),
     Match("ucx-calls-left-open", "profile-counts", libraries.only_void_ucx_calls_differ),
     Match("ucx-calls-left-open", "ucx-call-stopped"),
@@ -165,13 +171,14 @@ MATCHES = (
     Match("roctx-ends-profiled", "call-tree", roctx.nested_in_ended_ranges, _always),
     # Profiles
     Match("roctx-ends-profiled", "profile-ranges"),
+    Match("openmp-worker-regions-lost", "profile-counts", libraries.profile_has_open_openmp_regions),
     Match("names-demangled", "profile-names"),
     Match("recursion-stored-once", "profile-recursion", series.has_no_legacy_trace),
     Match("region-start-corrupted", "profiled-within-process", fails=_unless_about_gpus),
     Match("program-region-left-open", "program-ends-as-profiled", program_end.ends_as_files_are_written),
     # Counters and metrics
     Match("database-lacks-counters", "counter-stored", counters.none_stored, _always),
-    Match("identical-gpus-lose-counters", "counter-stored", counters.stored_for_the_first_of_a_model, _always),
+    Match("identical-gpus-lose-counters", "counter-stored", counters.stored_for_first_gpu_of_model, _always),
     Match("counter-fraction-dropped", "fractions-equal"),
     Match("database-lacks-xgmi-links", "metric-recorded", counters.database_lacks_links, _unless_optional),
     Match("database-lacks-busy", "metric-recorded", counters.metric_omitted, _unless_optional),
@@ -180,8 +187,8 @@ MATCHES = (
     Match("gpu-range-excludes-end", "gpu-sampled", counters.gpu_ends_a_range),
     Match("legacy-lacks-process-counters", "process-counters", fails=_always),
     Match("cpu-time-scaled", "reading-scale", lambda case: case.finding.subject == "user_time", _always),
-    Match("cpu-counters-mislabelled", "reading-unit", counters.is_of_a_database, _always),
-    Match("cpu-counters-whole", "reading-fraction", lambda case: not counters.is_of_a_database(case), _always),
+    Match("cpu-counters-mislabelled", "reading-unit", counters.is_about_database, _always),
+    Match("cpu-counters-whole", "reading-fraction", lambda case: not counters.is_about_database(case), _always),
     # Files and processes
     Match("cached-merge-broken", "merged-size", _settings_ask_for_a_cached_trace),
     Match("fork-repeats-parent", "own-events", forks.is_copy_of_parents_file, _always),
@@ -189,7 +196,7 @@ MATCHES = (
     Match("signal-handler-deadlocks", "ends-in-time", programs.hangs_after_its_own_signal, _always),
     Match("children-unrecorded", "child-recorded"),
     Match("children-unrecorded", "child-has-files", fails=_always),
-    # Lines of the log. `crashes.py` reports a crash that one of these explains as a failure of the launch.
+    # Lines of the log. If such a line reports a crash, `crashes.py` turns it into a failure of the launch.
     Match("no-cpu-agent", "cpu-agent-found"),
     Match("quote-aborts-database", "process-stored"),
     Match("quote-in-name-aborts", "name-stored"),
