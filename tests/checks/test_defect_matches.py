@@ -45,6 +45,14 @@ def in_profile(old, new):
     return edit
 
 
+def doubles_the_ledgers_last_range(run):
+    def edit(ledger):
+        [after] = (one for thread in ledger["threads"] for one in thread["regions"] if one["name"] == "after")
+        after.update(dict.fromkeys(("inner_ns", "outer_ns", "shortest_ns", "longest_ns"), 2 * after["outer_ns"]))
+
+    edit_json(next(run.glob("ledger-*.json")), edit)
+
+
 def cut_short(trace, one):
     one.move(one.begin.timestamp, one.begin.timestamp + 1)
 
@@ -113,3 +121,10 @@ def test_a_second_fault_fails(fuzz_cases, tmp_path, name, edit, invariant):
     edit(case / "run")
     result = checked(case)
     assert invariant in {check.invariant for check in result.checks if check.status == "fail"}, said(result)
+
+
+def test_a_range_that_never_stops_hides_no_other_wrong_time_in_the_profile(fuzz_cases, tmp_path):
+    case = writable_copy(fuzz_cases / HANDOVER, tmp_path / HANDOVER)
+    doubles_the_ledgers_last_range(case / "run")
+    failures = [one for one in checked(case).checks if (one.status, one.invariant) == ("fail", "region-times")]
+    assert any(file.startswith("wall_clock") for one in failures for file in (one.artifact, *one.also_in))

@@ -24,7 +24,7 @@ def changes_the_regions(case: Case) -> bool:
 
 
 def ends_the_program_early(case: Case) -> bool:
-    """True if the region around the whole program ends at the main thread's first surplus end event."""
+    """True if the region around the whole program ends early, at the first extra end event on the main thread."""
     ledger, program = _ledger_with_an_empty_name(case), program_region(case.recording)
     if not (ledger and program) or case.recording.mode != "legacy":
         return False

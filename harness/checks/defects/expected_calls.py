@@ -1,4 +1,4 @@
-"""Predicts the regions that a file has if a known defect changes the ledger's regions, and compares the file with them.
+"""Predicts from the ledger which regions a profiler with a known defect records, and compares a file with that.
 
 A defect explains a finding only if the whole prediction is right, so that it cannot hide a second fault.
 """

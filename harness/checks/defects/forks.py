@@ -32,7 +32,7 @@ def has_parents_thread_id(case: Case) -> Mask | bool:
 
 
 def has_parents_regions(case: Case) -> bool:
-    """True if a child's file has exactly the child's regions, and otherwise only regions that the parent ran before."""
+    """True if a child's file has exactly the child's regions, plus only regions that the parent ran before the fork."""
     if not (family := _parent_and_child(case)):
         return False
     (parent, child), recording = family, with_marks(case.recording)
@@ -48,7 +48,7 @@ def has_parents_regions(case: Case) -> bool:
 
 
 def is_copy_of_parents_file(case: Case) -> bool:
-    """True if the file that duplicates another belongs to a child that ran no region. It may have set marks."""
+    """True if the file that duplicates another belongs to a child that recorded nothing, or only marks."""
     pid = number_in(Path(case.finding.artifact or ""))
     children = (ledger for ledger in case.facts.run.ledgers if ledger.parent and ledger.pid == pid)
     return any(not any(one.inner_ns for thread in child.threads for one in thread.regions) for child in children)

@@ -11,7 +11,7 @@ def user_regions_swap_ends(case: Case) -> bool:
 
 
 def have_each_others_ends(case: Case) -> bool:
-    """True if the trace's end times are the database's, with each end closing the newest open region of its thread."""
+    """True if the trace has the database's end times, but gives each to the newest open region on the track."""
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database):
         return False

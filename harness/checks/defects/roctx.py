@@ -1,10 +1,13 @@
 """Recognises the known defects that affect ROCTx ranges."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
+from harness.checks.cpu_ledgers.regions import compare_profile
 from harness.checks.defects.case import Case
 from harness.checks.defects.expected_calls import lacks_only, overlaps_swap_ends
 from harness.checks.defects.unstopped import only_profile_has, regions_not_stopped
@@ -13,6 +16,7 @@ from harness.profiler.names import ENDS_OF_RANGES
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.reports import Profile, calls_by_name
 from harness.profiler.spans import Spans
+from harness.run.ledger import Region
 from harness.run.log_patterns import own_lines
 from harness.run.totals import counts_in, names_in, tree_of
 
@@ -23,11 +27,29 @@ def ranges_swap_ends(case: Case) -> bool:
 
 def lacks_handed_over_ranges(case: Case) -> bool:
     """True if the only regions that the file lacks are the ranges that the plan stops on another thread."""
-    names = {step.name for step in _all_steps(case.facts.preset.plan or ()) if step.do == "roctx-handover"}
-    ledger = case.facts.ledger
-    if not (names and ledger and _refused_stops(case)) or case.recording.report:
+    names, ledger = _handed_over(case), case.facts.ledger
+    if not (names and ledger) or case.recording.report:
         return False
     return lacks_only(names, ledger, case.recording, case.facts)
+
+
+def handed_over_ranges_last_until_exit(case: Case) -> bool:
+    """True if the profile's only wrong times are those of ranges that another thread stops, which are too long."""
+    names, profile, ledgers = _handed_over(case), case.recording.report, case.facts.run.ledgers
+    if not (names and isinstance(profile, Profile) and len(ledgers) == 1):
+        return False
+
+    def allowed(region: Region) -> Region:
+        return replace(region, outer_ns=sys.maxsize, longest_ns=sys.maxsize) if region.name in names else region
+
+    threads = [replace(thread, regions=list(map(allowed, thread.regions))) for thread in ledgers[0].threads]
+    return all(one.invariant != "region-times" for one in compare_profile(threads, profile.trees["wall_clock"][0]))
+
+
+def _handed_over(case: Case) -> set[str]:
+    """Returns the names of the ranges that the plan stops on another thread, if the profiler skipped such a stop."""
+    steps = _all_steps(case.facts.preset.plan or ()) if _refused_stops(case) else ()
+    return {step.name for step in steps if step.do == "roctx-handover"}
 
 
 def profile_has_refused_ranges(case: Case) -> bool:

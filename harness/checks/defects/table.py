@@ -160,6 +160,7 @@ MATCHES = (
     Match("roctx-pause-ignored", "region-in-ledger", roctx.pause_ignored, _always),
     Match("roctx-stop-ignores-id", "overlap-times", roctx.ranges_swap_ends, _always),
     Match("roctx-stop-ignores-id", "call-tree", roctx.lacks_handed_over_ranges, _always),
+    Match("roctx-stop-ignores-id", "region-times", roctx.handed_over_ranges_last_until_exit, _always),
     Match("roctx-stop-ignores-id", "profile-counts", roctx.profile_has_refused_ranges, _always),
     Match("roctx-stop-ignores-id", "range-stop-matched"),
     Match("roctx-overlap-on-one-track", "overlap-times", roctx.only_annotation_has_end, _always),

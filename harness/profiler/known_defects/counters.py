@@ -14,7 +14,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules transferbench launches/counters-two-gpus",
             "The database has counters for two GPUs",
-            "It has counters only for the first GPU",
+            "The database has counters only for the first GPU",
         ),
     ),
     Defect(
@@ -42,7 +42,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules sdma --simulate --launcher rocprof-sys-run",
             "The trace shows 301 MB, as the database does",
-            "It shows 0.000301 MB",
+            "The trace shows 0.000301 MB",
         ),
     ),
     Defect(
@@ -86,7 +86,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules gpu-connect --simulate --launcher rocprof-sys-run --env ROCPROFSYS_SAMPLING_GPUS=0-3",
             "The files have samples of GPU 3",
-            "They have none",
+            "The files have no samples of GPU 3",
         ),
     ),
     Defect(
@@ -117,7 +117,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/resources",
             "The database shows 161 MB and 0.79 s",
-            "It shows 161,169,408 MB and 792,574,000 s",
+            "The database shows 161,169,408 MB and 792,574,000 s",
         ),
     ),
     Defect(
@@ -128,7 +128,9 @@ DEFECTS = (
         "division. Commit d192aa1e21 removed the affected tracks",
         workaround="use a cached trace, which is correct",
         reproduction=Reproduction(
-            "validate --rules cpu/resources-legacy", "The trace shows 0.67 s of user time", "It shows 0 s"
+            "validate --rules cpu/resources-legacy",
+            "The trace shows 0.67 s of user time",
+            "The trace shows 0 s of user time",
         ),
     ),
     Defect(
@@ -140,7 +142,9 @@ DEFECTS = (
         "microseconds, but `rocpd_processor.cpp:672` treats them as nanoseconds",
         workaround="multiply the user time and the kernel time by 1,000",
         reproduction=Reproduction(
-            "validate --rules cpu/resources", "The files show 0.88 s of user time", "They show 0.00088 s"
+            "validate --rules cpu/resources",
+            "The files show 0.88 s of user time",
+            "The files show 0.00088 s of user time",
         ),
     ),
     Defect(
@@ -154,7 +158,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/resources-legacy",
             "The trace has the same 7 counters as the database",
-            "It has none of them",
+            "The trace has none of the 7 counters",
         ),
     ),
 )

@@ -18,7 +18,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/resources",
             "The profiler writes a database even with no driver",
-            "It aborts with `Agent not found`, and leaves an empty database",
+            "The profiler aborts with `Agent not found`, and leaves an empty database",
         ),
     ),
     Defect(
@@ -34,7 +34,7 @@ DEFECTS = (
         reproduction=Reproduction(
             """validate --rules integrity -- echo '"'""",
             "The profiler writes a trace and a database",
-            "It aborts, and writes neither",
+            "The profiler aborts, and writes no files",
         ),
     ),
     Defect(
@@ -86,7 +86,7 @@ DEFECTS = (
     Defect(
         id="thread-exit-crashes",
         last="1.4",
-        summary="with lock tracing and several profile components, the profiler can crash as a thread ends",
+        summary="the profiler can crash as a thread ends, if it traces locks and profiles several timemory components",
         evidence="The defect was seen in one run of 1.4.0, which was built with the timemory of February 2025. "
         "timemory takes a lock while it destroys the thread's profile. `pthread_mutex_gotcha.cpp:255` lets that lock "
         "be traced, and its region is added to the destroyed profile",

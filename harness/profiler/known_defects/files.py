@@ -15,7 +15,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "ROCPROFSYS_TRACE=ON rocprof-sys-run --trace=false -- sleep 0",
             "The profiler writes no trace",
-            "It writes a trace",
+            "The profiler writes a trace",
         ),
     ),
     Defect(
@@ -25,7 +25,7 @@ DEFECTS = (
         evidence="The defect was seen in runs of 1.4.0 and 1.8.0. The bug is at `environment.hpp:498`. It affects "
         "none of the variables that the built-in rule sets use",
         reproduction=Reproduction(
-            "X=a:b:a rocprof-sys-run -- printenv X", "The command prints `a:b:a`", "It prints `a:b`"
+            "X=a:b:a rocprof-sys-run -- printenv X", "The command prints `a:b:a`", "The command prints `a:b`"
         ),
     ),
     Defect(
@@ -37,7 +37,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "ROCPROFSYS_OUTPUT_PATH=$PWD/café rocprof-sys-run -- sleep 0",
             "The files are in the folder `café`",
-            "They are in `caf`",
+            "The files are in the folder `caf`",
         ),
     ),
     Defect(

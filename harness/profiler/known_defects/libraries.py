@@ -32,12 +32,12 @@ DEFECTS = (
     Defect(
         id="mpi-extra-end",
         last="1.8",
-        summary="the legacy trace of an MPI rank ends its main region twice",
+        summary="the legacy trace of an MPI rank has two end events for the region around the whole program",
         evidence="The defect was seen in runs of 1.4.0 and 1.8.0 with Open MPI",
         reproduction=Reproduction(
             "validate --rules cpu/mpi-legacy",
             "The trace has as many end events as begin events",
-            "It has one extra end event",
+            "The trace has one extra end event",
         ),
     ),
     Defect(
@@ -65,7 +65,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/kokkos",
             "The name of the copy contains `saved <- sums`",
-            "It contains `Host <- saved`",
+            "The name contains `Host <- saved`",
         ),
     ),
     Defect(
@@ -76,7 +76,7 @@ DEFECTS = (
         "2025. `kokkosp.cpp:596` calls `store` with arguments that match none of timemory's overloads, and timemory "
         "ignores such a call",
         reproduction=Reproduction(
-            "validate --rules cpu/kokkos", "The profile reports 32,000 bytes", "It reports 0 bytes"
+            "validate --rules cpu/kokkos", "The profile reports 32,000 bytes", "The profile reports 0 bytes"
         ),
     ),
     Defect(
@@ -87,7 +87,9 @@ DEFECTS = (
         evidence="The defect was seen in a run of 1.8.0. `shmem_gotcha.hpp:358` wraps function names such as "
         "`shmem_sum_to_all64`, but the real functions have names such as `shmem_long_sum_to_all`",
         reproduction=Reproduction(
-            "validate --rules cpu/shmem", "The files have a call of `shmem_long_sum_to_all`", "They have no such call"
+            "validate --rules cpu/shmem",
+            "The files have a call of `shmem_long_sum_to_all`",
+            "The files have no call of that function",
         ),
     ),
     Defect(
@@ -110,7 +112,9 @@ DEFECTS = (
         evidence="The defect was seen in a run of 1.4.0. When it finds no GPU, the profiler turns off rocprofiler-sdk "
         "(`config.cpp:1193`), which it needs for tracing OpenMP. 1.5.0 leaves the SDK on",
         workaround="use a machine with a GPU, or --emulator",
-        reproduction=Reproduction("validate --rules cpu/openmp", "The files have 162 OpenMP regions", "They have none"),
+        reproduction=Reproduction(
+            "validate --rules cpu/openmp", "The files have 162 OpenMP regions", "The files have no OpenMP regions"
+        ),
     ),
     Defect(
         id="openmp-parallel-id-late",

@@ -14,7 +14,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/python",
             "The files have 9 calls of `known_recursion`",
-            "They have only the 3 innermost calls",
+            "The files have only the 3 innermost calls",
         ),
     ),
     Defect(
@@ -72,7 +72,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/window-legacy",
             "The trace has as many end events as begin events",
-            "It has one extra end event",
+            "The trace has one extra end event",
         ),
     ),
     Defect(

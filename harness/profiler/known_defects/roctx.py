@@ -48,7 +48,7 @@ DEFECTS = (
         reproduction=Reproduction(
             "validate --rules cpu/roctx",
             "The profile has one row for the 6 calls of `solve`",
-            "It has 6 rows, each deeper than the last",
+            "The profile has 6 rows, each deeper than the last",
         ),
     ),
     Defect(

@@ -61,7 +61,7 @@ DEFECTS = (
         "(`pthread_create_gotcha.cpp:178`), so its parent waits for a timeout",
         workaround="build the profiler with a larger ROCPROFSYS_MAX_THREADS",
         reproduction=Reproduction(
-            "validate --rules cpu/threads", "The program starts 200 threads in about a second", "It takes 40 s"
+            "validate --rules cpu/threads", "The program starts 200 threads in about a second", "The program takes 40 s"
         ),
     ),
     Defect(
