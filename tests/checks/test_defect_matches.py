@@ -90,7 +90,7 @@ FAULTS = {
     "a named region is cut": (NESTED, in_database(CUT + named("later")), "region-times"),
     "the profile renames a region": (NESTED, in_profile("_later", "_other"), "call-tree"),
     "the legacy trace loses a region": (NESTED, in_trace("later", removed), "call-tree"),
-    "the program's region is cut": (NESTED, in_trace("plan", cut_short), "profile-totals"),
+    "the program's region is cut": (NESTED, in_trace("plan", cut_short), "program-region"),
     "the enclosing region begins early": (EMPTY, in_trace("outer", begins_early), "region-times"),
     "another end has no begin": (EMPTY, in_trace("outer", with_a_later_end), "file-linked"),
     "the program's region begins late": (EMPTY, starts_a_second_earlier, "program-region"),
