@@ -1,6 +1,6 @@
 """The base classes of all checks, and the rule set that holds checks. Each kind of check is a module in `kinds/`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -72,6 +72,15 @@ class Check(Struct, frozen=True, kw_only=True):
     def follows_from_a_crash(self, finding: Finding) -> bool:
         """True if a crash of the profiler would cause this finding, so that it need not be reported as well."""
         return False
+
+    @property
+    def bare(self) -> "Check":
+        """The check without the keys that only name or describe it, so that two checks can be compared."""
+        return replace(self, id="", description="", hint=None, modes=(), written_at="")
+
+    def beside(self, checks: Sequence["Check"]) -> "Check":
+        """Returns the check without the comparisons that the rule set's other checks already make."""
+        return self
 
     def with_limits(self, limits: Mapping[str, Any]) -> "Check":
         """Returns a copy of the check with the overrides from an entry of a rule file's `thresholds`."""

@@ -213,15 +213,12 @@ def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -
 
 
 def _with_guards(rules: RuleSet) -> list[Check]:
-    def bare(check: Check) -> Check:
-        return replace(check, id="", description="", hint=None, modes=(), written_at="")
-
     kinds = {type(guard) for guard in guards().values()}
-    own = [bare(check) for check in rules.checks if type(check) in kinds]
+    own = [check.bare for check in rules.checks if type(check) in kinds]
     own += [replace(check, severity="warn") for check in own]  # a check that fails replaces a guard that only warns
-    absent = [guard for guard in guards().values() if bare(guard) not in own]
+    absent = [guard for guard in guards().values() if guard.bare not in own]
     absent = [replace(guard, id=f"guards:{guard.id}") if guard.id in rules.written_in else guard for guard in absent]
-    return [*absent, *rules.checks]
+    return [*absent, *(check.beside(rules.checks) for check in rules.checks)]
 
 
 def _of_the_run(check: Check, facts: Facts) -> list[Finding]:

@@ -147,6 +147,16 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
         return narrowed(last_before(self.stream, self.rows, self.stream, created))
 
+    @property
+    def on_null_stream(self) -> Mask:
+        return np.asarray((self.handle == 0) & ~self.named(hip.is_per_thread))
+
+    @property
+    def on_blocking_stream(self) -> Mask:
+        """A mask of the calls whose stream is known to have been created without `hipStreamNonBlocking`."""
+        plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
+        return np.asarray((self._creation != NONE) & plain[self._creation])
+
     @stored_column
     def captured(self) -> Mask:
         """Returns a mask of the calls made during a graph capture, which start no kernel or copy.
@@ -217,11 +227,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
         A copy on the null stream starts only when the device's blocking streams are idle, so it waits for them.
         """
-        if not (on_null := blocking_copies & (self.handle == 0) & ~self.named(hip.is_per_thread)).any():
+        if not (on_null := blocking_copies & self.on_null_stream).any():
             return np.full(len(self), NONE, np.int32)
-        plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
         waits = first_after(self.device, self.next_row, self.chosen_device, on_null)
-        return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
+        return np.where(self.on_blocking_stream, waits, NONE)
 
     def _through_events(self, timed: Mask, users: Mask, waits: Narrow) -> Narrow:
         """Returns, for each call, the row of the call that waited for it through a HIP event.

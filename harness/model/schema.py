@@ -48,6 +48,7 @@ TABLES: dict[str, tuple[Field, ...]] = {
         _AGENT,
         _QUEUE,
         Field("dispatch", "dispatch id"),
+        Field("position", "graph position", presence="some"),
         Field("kernel", "kernel id"),
         Field("grid", "grid size"),
         Field("workgroup", "workgroup size"),

@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 from harness.memory import stored, stored_column
 from harness.model.calls import Calls
 from harness.profiler import hip
-from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, neighbours, numbered, repeats
+from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import RUNTIME_KERNEL_PREFIX, direction_of, is_hsa_call
 from harness.profiler.recording import Conventions, Recording
@@ -205,21 +205,6 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def waited_by(self) -> Ints:
         """Returns, for each HIP call, the row of the first call that waited for its kernels and copies to finish."""
         return self.calls.waited_by(self.total_by_call(self.direction == hip.DEVICE_TO_HOST) > 0)
-
-    def previous_kernel(self) -> Narrow:
-        """Returns, for each kernel, the row of the previous kernel that its thread launched into the same stream."""
-        calls, ahead = self.calls, np.full(len(self), NONE, np.int32)
-        in_turn, streams = calls.named(hip.launches) & (calls.number("flags") <= 0), self.of_call(calls.stream)
-        if not (self.conventions.has_arguments or self.conventions.trims_overlaps):
-            # Without arguments, use the kernel's stream and queue, and skip calls that may have the any-order flag.
-            in_turn &= ~calls.named(lambda name: name.startswith("hipExt"))
-            streams = np.where(self.spans.stream == UNKNOWN, UNKNOWN, numbered(self.spans.stream, self.spans.lane))
-        known = self.of_call(in_turn, False) & (streams != UNKNOWN)
-        rows = np.flatnonzero(self.own_kernels & known & ~self.spans.unclosed)
-        rows = rows[np.argsort(self.call[rows], kind="stable")]
-        earlier, later = (rows[side] for side in neighbours(streams[rows], calls.spans.lane[self.call[rows]]))
-        ahead[later] = np.where(self.call[earlier] != self.call[later], earlier, NONE)
-        return ahead
 
     @stored_column
     def must_be_recorded(self) -> Mask:

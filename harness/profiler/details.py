@@ -37,6 +37,7 @@ Column = Literal[
     "source",
     "destination",
     "dispatch",
+    "position",
     "flow",
     "noted_start",
     "noted_end",
@@ -64,7 +65,8 @@ Column = Literal[
 
 `agent`, `source` and `destination` are agent indices, which count CPUs too. The `noted_` columns are the times and
 thread that a trace repeats in a slice's annotations. The `track_` columns come from the track's name. `latest_start`
-and `earliest_end` are a ledger's clock readings from inside a region.
+and `earliest_end` are a ledger's clock readings from inside a region. `position` is the number of earlier kernels in
+the same graph launch, and exists only in a comparison with the ledger.
 """
 
 

@@ -57,6 +57,9 @@ waits_for_device = _calls("DeviceSynchronize")
 waits_for_event = _calls("EventSynchronize")
 makes_stream_wait = _calls("StreamWaitEvent")
 records_event = _calls("EventRecord(WithFlags)?")
+may_record_event = _calls(r"GraphLaunch|(Ext|Hcc)\w*Launch\w*")
+"""Matches the launches that can record an event without a call of `hipEventRecord`."""
+destroys_event = _calls("EventDestroy")
 drains_device = _calls("Free|DeviceReset")
 """Matches the calls that wait for a device to be idle, though not necessarily the thread's current device."""
 blocks = _calls(r"\w*Synchronize|Memcpy")
@@ -69,6 +72,7 @@ sets_device_unseen = _calls("SetValidDevices|Ctx(Create|SetCurrent|PushCurrent|P
 counts_devices = _calls("GetDeviceCount")
 names_an_error = _calls("(Drv)?GetError(String|Name)")
 takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|ModuleGetGlobal|Memcpy\w+Symbol\w*")
+frees_on_host = _calls("HostFree")
 frees_memory = _calls("Free(Async)?")
 pins_host_memory = _calls(r"Host(Malloc|Alloc|Register)|(Malloc|MemAlloc)Host|ExtHostAlloc")
 shares_memory = _calls(r"MallocManaged|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")

@@ -74,6 +74,8 @@ def ledger_source(
     details = _EventDetails(events, {"thread": lambda: threads, **_columns(kind, events, places, run, ledger)})
     codes, category = events.by_table(lambda table: names[_name(table)]), events.by_table(lambda _: len(names))
     spans = listed_spans([*strings, CATEGORIES[kind]], codes, category, start, end, threads, details)
+    if kind == "allocation":
+        spans = spans[_is_allocated_by_hip(events, run, ledger)[spans.id]]
     conventions = Conventions(
         own_numbering=places.own_numbering | {"stream"},
         has_arguments=False,
@@ -97,12 +99,21 @@ def arguments_of(table: EventTable) -> list[str]:
 def is_seen_by_a_profiler(table: EventTable) -> bool:
     """True if a profiler should record the events in this table.
 
-    Of the copies, it should record only `hipMemcpy*` calls to or from a GPU. It need not record host allocations,
-    because they may bypass HIP.
+    Of the copies, it should record only `hipMemcpy*` calls to or from a GPU.
     """
-    if table.kind == "copy":
-        return table.name == "runtime" and _name(table) != direction(HOST, HOST)
-    return table.kind != "allocation" or table.labels.get("gpu") != HOST
+    return table.kind != "copy" or (table.name == "runtime" and _name(table) != direction(HOST, HOST))
+
+
+def _is_allocated_by_hip(allocations: Events, run: Run, ledger: Ledger) -> Mask:
+    """Marks the allocations and frees of GPU memory, and those of `hipHostMalloc` and `hipHostFree`.
+
+    A workload may get other host memory without HIP, and the profiler does not record that.
+    """
+    calls = run.events(
+        ledger, "call", lambda table: bool(hip.allocates_on_host(table.name) or hip.frees_on_host(table.name))
+    )
+    is_on_a_gpu = allocations.by_table(lambda table: table.labels.get("gpu") != HOST) > 0
+    return np.asarray(is_on_a_gpu | np.isin(allocations["start"], calls["start"]))
 
 
 def _name(table: EventTable) -> str:
@@ -156,7 +167,12 @@ def _columns(kind: str, events: Events, places: _GpuNumbering, run: Run, ledger:
     by_kind: dict[str, _Columns] = {
         "call": {"result": lambda: events["result"]},
         "rccl": {"result": lambda: events["result"]},
-        "kernel": {"gpu": partial(place, places.gpus, "gpu"), "agent": agent, "stream": stream},
+        "kernel": {
+            "gpu": partial(place, places.gpus, "gpu"),
+            "agent": agent,
+            "stream": stream,
+            "position": field("position"),
+        },
         "copy": {
             "bytes": field("bytes"),
             "source": where(partial(_is_on_own_gpu, events), partial(place, places.agents, "source")),
@@ -203,9 +219,10 @@ def _is_unstaged(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
 def _has_own_stream(work: Events, run: Run, ledger: Ledger) -> Mask:
     """Marks the kernels or copies whose stream handle identifies a single stream.
 
-    That excludes implicit streams, which have the same handle on every GPU. It also excludes everything after the first
-    destroyed stream, because handles may then be reused.
+    The null stream counts as one stream on all GPUs, as it does for the profiler. The other implicit streams are
+    excluded. So are created streams after the first `hipStreamDestroy`, because handles may then be reused.
     """
     destroys = run.events(ledger, "call", lambda table: bool(hip.destroys_stream(table.name)))
     until = destroys["start"].min(initial=np.iinfo(np.int64).max)
-    return np.asarray((work.field("stream") > hip.LAST_IMPLICIT_STREAM) & (work["start"] < until))
+    handles = work.field("stream")
+    return np.asarray((handles == 0) | ((handles > hip.LAST_IMPLICIT_STREAM) & (work["start"] < until)))

@@ -61,9 +61,9 @@ def program_view(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
     rows = np.flatnonzero(work.own_kernels) if kind == "kernel" else _copy_records(work)
     have_calls = bool(len(work.hip_calls)) and NONE not in work.call[rows] and not source.threads_merged
     if kind == "kernel":
-        return _only(
-            source, _at_their_calls(work, rows, kind, work.spans.strings, work.spans.name[rows], {})
-        ), have_calls
+        columns: dict[Column, Narrow] = {"position": _graph_positions(work, rows)}
+        kernels = _at_their_calls(work, rows, kind, work.spans.strings, work.spans.name[rows], columns)
+        return _only(source, kernels), have_calls
     return _only(source, _copies(work, rows), is_partial=True), have_calls
 
 
@@ -102,6 +102,20 @@ def _at_their_calls(
     start[has_call], threads[has_call] = calls.start, calls.thread
     category, details = np.full(len(rows), len(strings)), _Rows(spans, {**columns, "thread": threads})
     return listed_spans([*strings, CATEGORIES[kind]], names, category, start, start, threads, details)
+
+
+def _graph_positions(work: Work, kernels: Ints) -> Narrow:
+    """Returns, for each kernel, the number of kernels that its graph launch dispatched before it.
+
+    Dispatch ids give the order, because the times of short kernels are less exact than the gaps between them.
+    """
+    positions = np.zeros(len(kernels), np.int32)
+    if len(nodes := np.flatnonzero(work.of_call(work.calls.named(hip.launches_graph), False)[kernels])):
+        launches, dispatches = work.call[kernels[nodes]], work.spans[kernels[nodes]].column("dispatch")
+        order = np.lexsort((dispatches, launches))
+        ranks = np.arange(len(nodes)) - launches[order].searchsorted(launches[order])
+        positions[nodes[order]] = UNKNOWN if UNKNOWN in dispatches else ranks
+    return positions
 
 
 def _copy_records(work: Work) -> Ints:

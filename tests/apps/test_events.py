@@ -56,10 +56,10 @@ def test_each_event_is_what_the_runtime_logged(done):
         logged = [logged_value(calls[copy["call"]], name) for name in ("sizeBytes", "src", "dst", "stream")]
         assert list(event["fields"].values()) == logged
 
-    blocks = [event for event in done.events("allocation") if event["gpu"] != "host"]
+    blocks = done.events("allocation")
     signed = Counter((one["gpu"], one["fields"]["bytes"] * (-1 if one["name"] == "free" else 1)) for one in blocks)
     assert signed == Counter((block["gpu"], block["bytes"]) for block in done.logged("allocate"))
-    freed = Counter(logged_value(call, "ptr") for call in calls.values() if call["name"] == "hipFree")
+    freed = Counter(logged_value(call, "ptr") for call in calls.values() if call["name"] in ("hipFree", "hipHostFree"))
     assert Counter(one["fields"]["address"] for one in blocks if one["name"] == "allocate") == freed
 
 

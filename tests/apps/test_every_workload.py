@@ -45,7 +45,7 @@ def test_the_ledger_agrees_with_the_runtimes_own_log(briefly, name):
     assert {(c.source, c.destination, c.by): (c.count, c.bytes) for c in ledger.copies} == {
         route: (counts[route], sizes[route]) for route in counts
     }
-    assert set(ledger.gpus) == {entry["gpu"] for entry in done.logged("allocate")}
+    assert set(ledger.gpus) == {entry["gpu"] for entry in done.logged("allocate")} - {"host"}
     assert sum(entry["bytes"] for entry in done.logged("allocate")) == 0
 
 

@@ -33,7 +33,7 @@ def test_streams_last_the_whole_run_and_each_peer_has_its_own(workload, command)
 def test_the_stress_test_can_be_small_and_leave_out_the_gemms(workload):
     done = workload(STRESS, "--memory", "64K", "--copy-size", "32K", "--gemms", 0, 1, 2)
     assert (done.code, done.ledger.libraries, done.out.count("(GEMM): left out")) == (0, [], 2)
-    assert max(entry["bytes"] for entry in done.logged("allocate")) == 64 * KIB
+    assert max(entry["bytes"] for entry in done.logged("allocate") if entry["gpu"] != "host") == 64 * KIB
     assert max(entry["bytes"] for entry in done.logged("copy")) == 32 * KIB
     assert {entry["grid"][0] for entry in done.logged("kernel")} == {256}
 

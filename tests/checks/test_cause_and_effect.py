@@ -154,7 +154,44 @@ def a_stream_that_waits_for_another(program, too_soon=0):
     program.call("hipStreamSynchronize", kernel.end - too_soon, stream="0x10")
 
 
+def overlapping_streams(program, between=(), first="0x20", second="0x10"):
+    """The second kernel starts about 3 ms before the first one ends. Each of `between` is a call and its stream."""
+    program.call("hipStreamCreate", stream="0x30")
+    program.call("hipStreamCreateWithFlags", stream="0x40", flags=1)
+    program.launch(stream=first, runs=False)
+    program.kernel(program.done.calls[-1], length=(4 + len(between)) * MS)
+    for name, stream in between:
+        program.call(name, event="0x70", **({"stream": stream} if stream else {}))
+    program.launch(stream=second)
+    program.wait(first)
+    program.wait(second)
+
+
+RECORD_EVENT, WAIT_FOR_EVENT = ("hipEventRecord", "0x20"), ("hipStreamWaitEvent", "0x10")
+
+
+def an_event_that_is_recorded_again(program):
+    overlapping_streams(program, [RECORD_EVENT, ("hipEventRecord", "0x40"), WAIT_FOR_EVENT])
+
+
+def a_new_event_with_an_old_handle(program):
+    overlapping_streams(program, [RECORD_EVENT, ("hipEventDestroy", None), WAIT_FOR_EVENT])
+
+
+def the_null_stream_after_a_non_blocking_stream(program):
+    overlapping_streams(program, first="0x40", second="0x0")
+
+
+def a_non_blocking_stream_after_the_null_stream(program):
+    overlapping_streams(program, first="0x0", second="0x40")
+
+
 HEALTHY = [
+    overlapping_streams,
+    an_event_that_is_recorded_again,
+    a_new_event_with_an_old_handle,
+    the_null_stream_after_a_non_blocking_stream,
+    a_non_blocking_stream_after_the_null_stream,
     a_memset_of_host_memory,
     a_rectangle,
     a_peer_copy,
@@ -242,6 +279,17 @@ def out_of_turn(program):
     program.move(program.launch(), -3 * MS)
 
 
+def a_copy_out_of_turn(program):
+    program.launch()
+    program.copy()
+    program.move(program.done.copies[-1], -3 * MS)
+
+
+def a_kernel_ahead_of_a_copy(program):
+    program.copy()
+    program.move(program.launch(), -3 * MS)
+
+
 def calls_lost_again_and_again(program):
     for _ in range(3):
         for _ in range(5):
@@ -280,6 +328,11 @@ def one_replay_lost(program):
         (lambda program: a_memset(program, gpu=1), "kernels-match-calls", "mismatch"),
         (lambda program: [a_memset(program, gpu=gpu) for gpu in (0, None)], "launches-have-kernels", "missing"),
         (out_of_turn, "work-in-order", "out-of-range"),
+        (a_copy_out_of_turn, "work-in-order", "out-of-range"),
+        (a_kernel_ahead_of_a_copy, "work-in-order", "out-of-range"),
+        (lambda program: overlapping_streams(program, [RECORD_EVENT, WAIT_FOR_EVENT]), "work-in-order", "out-of-range"),
+        (lambda program: overlapping_streams(program, first="0x30", second="0x0"), "work-in-order", "out-of-range"),
+        (lambda program: overlapping_streams(program, first="0x0", second="0x30"), "work-in-order", "out-of-range"),
         (lambda program: program.copy(name="hipMalloc"), "work-in-order", "out-of-range"),
         (calls_lost_again_and_again, "work-has-call", "orphan"),
         (on_another_gpu_before_a_pause, "kernels-match-calls", "mismatch"),

@@ -71,6 +71,15 @@ def marker(message):
     return f"""event_id IN (SELECT id FROM {{event}} WHERE extdata LIKE '%"{message}"%')"""
 
 
+def copied(table, where, **changes):
+    """Returns SQL that adds a copy of one row, with some columns changed."""
+    columns = ", ".join(f'"{column}" = {value}' for column, value in {"id": 10**6, **changes}.items())
+    return f"""
+        CREATE TEMP TABLE extra AS SELECT * FROM {{{table}}} WHERE {where} LIMIT 1;
+        UPDATE extra SET {columns};
+        INSERT INTO {{{table}}} SELECT * FROM extra"""
+
+
 @pytest.mark.parametrize(("name", "defects"), FAILING_DEFECTS.items())
 def test_a_real_run_fails_for_known_defects_alone(gpu_domains, name, defects):
     result = validate(rules_of(name), gpu_domains / name)
@@ -292,12 +301,93 @@ EDITS = {
         f"DELETE FROM {{region}} WHERE {called('hipStreamWaitEvent')}",
         ("waits-on-events", "span-count"),
     ),
+    "the null stream's kernels are on another stream than their calls'": (
+        "rocprofv3-streams",
+        "UPDATE {kernel_dispatch} SET stream_id = 1 WHERE stream_id = 0",
+        ("kernels-match-calls", "work-on-null-stream"),
+    ),
+    "the null stream's copies are on another stream than in the ledger": (
+        "rocprofv3-streams",
+        "UPDATE {memory_copy} SET stream_id = 1 WHERE stream_id = 0",
+        ("copies-match-ledger", "copy-stream-equal"),
+    ),
+    "a collective is invented": (
+        "rocprofv3-rccl",
+        copied("region", called("ncclAllGather"), start="start - 30000", end="start - 20000"),
+        ("calls-match-ledger", "rccl-in-ledger"),
+    ),
+    "a built graph's nodes run in reverse": (
+        "rocprofv3-graphs",
+        "UPDATE {kernel_dispatch} SET dispatch_id = dispatch_id + 1 WHERE grid_size_x = 40;"
+        "UPDATE {kernel_dispatch} SET dispatch_id = dispatch_id - 1 WHERE workgroup_size_x = 128",
+        ("kernels-match-ledger", "kernel-graph-position-equal"),
+    ),
+    "a copy starts before the kernel that it waits for has ended, on the emulator": (
+        "1.8-streams",
+        'UPDATE {kernel_dispatch} SET "end" = (SELECT "end" - 1000 FROM {memory_copy} WHERE size = 4194304) '
+        "WHERE grid_size_x = 7",
+        ("work-in-order", "stream-in-order"),
+    ),
+    "the rows of a 2D copy have one GPU address": (
+        "rocprofv3-memory",
+        "UPDATE {memory_copy} SET dst_address = (SELECT min(dst_address) FROM {memory_copy} WHERE size = 1025) "
+        "WHERE size = 1025",
+        ("copies-match-calls", "copy-pieces-apart"),
+    ),
+    "the rows of a 2D copy have one host address": (
+        "rocprofv3-memory",
+        "UPDATE {memory_copy} SET src_address = (SELECT min(src_address) FROM {memory_copy} WHERE size = 1025) "
+        "WHERE size = 1025",
+        ("copies-match-calls", "copy-pieces-apart"),
+    ),
+    "a row of a 2D copy lies between two rows": (
+        "rocprofv3-memory",
+        "UPDATE {memory_copy} SET src_address = src_address - 4097 "
+        "WHERE src_address = (SELECT max(src_address) FROM {memory_copy} WHERE size = 4097)",
+        ("copies-match-calls", "copy-has-call-addresses"),
+    ),
+    "a pinned allocation is lost": (
+        "1.8-memory",
+        "DELETE FROM {memory_allocate} WHERE size = 100000",
+        ("work-has-call", "allocation-fits-call"),
+    ),
+    "all pinned allocations are lost": (
+        "1.8-memory",
+        "DELETE FROM {memory_allocate} WHERE agent_id IN (SELECT id FROM {info_agent} WHERE type = 'CPU')",
+        ("allocations-match-ledger", "allocation-in-database"),
+    ),
+    "the first allocation is recorded twice": (
+        "1.8-memory",
+        copied("memory_allocate", "size = 1", start="start + 100"),
+        ("work-has-call", "call-has-one-allocation"),
+    ),
+    "an allocation is invented": (
+        "1.8-memory",
+        copied("memory_allocate", "size = 33554432", size=2**30, address=2**40),
+        ("work-has-call", "call-has-one-allocation"),
+    ),
 }
 
 
 @pytest.mark.parametrize(("name", "script", "failure"), EDITS.values(), ids=EDITS)
 def test_a_fault_fails_its_check(after, name, script, failure):
     assert failure in after(name, script)
+
+
+def test_rccl_may_call_itself_inside_a_call(after):
+    script = copied("region", called("ncclAllGather"), start="start + 1000", end="start + 2000")
+    assert ("calls-match-ledger", "rccl-in-ledger") not in after("rocprofv3-rccl", script)
+
+
+def test_the_first_allocating_call_may_initialise_the_runtime(after):
+    script = copied("memory_allocate", "size = 1", size=2**22, address=2**40)
+    assert ("work-has-call", "call-has-one-allocation") not in after("1.8-memory", script)
+
+
+def test_lost_frees_are_reported_by_one_check(gpu_domains):
+    result = validate("gpu/memory", gpu_domains / "1.8-memory")
+    found = {(one.id, one.status) for one in result.checks if one.defect == "frees-not-stored"}
+    assert found == {("allocations-match-ledger", "fail")}
 
 
 @pytest.mark.parametrize(("gpus", "is_right"), [("0, 1", True), ("0", False)])

@@ -11,7 +11,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <string>
 
 #include "observer.hpp"
@@ -56,14 +55,13 @@ class CallLog final : public Observer {
             traffic.destination, traffic.bytes);
     }
 
-    void allocate(const Allocation& block) override { log_if_on_gpu(block, ""); }
-    void release(const Allocation& block) override { log_if_on_gpu(block, "-"); }
+    void allocate(const Allocation& block) override { log_allocation(block, ""); }
+    void release(const Allocation& block) override { log_allocation(block, "-"); }
 
   private:
     static long thread_id() { return syscall(SYS_gettid); }
 
-    void log_if_on_gpu(const Allocation& block, const char* sign) {
-        if (std::strcmp(block.place, HOST_PLACE) == 0) return;
+    void log_allocation(const Allocation& block, const char* sign) {
         log("allocate", block.when, R"("tid":%ld,"gpu":"%s","bytes":%s%zu,"address":%zu)", thread_id(), block.place,
             sign, block.bytes, reinterpret_cast<size_t>(block.address));
     }

@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.checks.defects.case import Case
 from harness.checks.defects.stream_ids import fit_the_faulty_numbering
+from harness.model.order import awaited
 from harness.profiler import hip
 from harness.profiler.details import UNKNOWN, Mask
 
@@ -24,9 +25,9 @@ def frees_unrecorded(case: Case) -> Mask | bool:
 
 
 def ends_in_order(case: Case) -> Mask | bool:
-    """Returns the kernels that end no earlier than the previous kernel on their stream."""
+    """Returns the kernels that end no earlier than the kernel or copy that they waited for."""
     work = case.violation.work
-    return work is not None and work.end >= work.end[work.previous_kernel()]
+    return work is not None and work.is_kernel & (work.end >= work.end[awaited(work)])
 
 
 def kernel_taken_by_another_thread(case: Case) -> Mask | bool:

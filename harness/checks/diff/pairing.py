@@ -126,9 +126,11 @@ def _by_readings(first: Table, second: Table) -> Pairs:
         return bool((nearest != NONE).any())
 
     # The kernels of one graph launch have the same readings, and a file need not list them in the order of the graph.
-    for _ in range(_MAX_ROUNDS if first.domain.table == "dispatch" else 0):
-        if not pair_by(_KEY_OF_GRAPH_NODES):
-            break
+    if first.domain.table == "dispatch":
+        pair_by((*_KEY_OF_GRAPH_NODES, "position"))
+        for _ in range(_MAX_ROUNDS):
+            if not pair_by(_KEY_OF_GRAPH_NODES):
+                break
     for key in _KEYS_WITHIN_READINGS:
         pair_by(key)
     if len(rows := np.flatnonzero(partner == NONE)) and len(others := np.flatnonzero(is_free)):

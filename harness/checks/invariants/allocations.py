@@ -12,7 +12,7 @@ from harness.model.domains import BY_NAME
 from harness.model.table import Table
 from harness.model.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import NONE, look_up, minority
+from harness.profiler.columns import NONE, look_up, minority, numbered, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.spans import Spans
 from harness.result import Reason
@@ -42,12 +42,15 @@ def _allocation_size_possible(table: Table, context: Context) -> Violations:
     "allocation-fits-call",
     Reason.MISMATCH,
     "Expected each HIP call that allocates memory to have an allocation of the requested size",
-    also={"allocation-on-chosen-gpu": "Expected each allocation to be on the GPU that its thread selected"},
+    also={
+        "allocation-on-chosen-gpu": "Expected each allocation to be on the GPU that its thread selected",
+        "call-has-one-allocation": "Expected each HIP call that allocates memory to have only one allocation",
+    },
 )
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
     """Compares each allocation's size and GPU with its HIP call.
 
-    The runtime may round the size up, or allocate its own memory in the same call.
+    The runtime may round the size up, and allocates its own memory in the call that initialises it.
     """
     spans = _of_process(work, context)
     spans = spans[_named(spans, _ALLOCATE)]
@@ -61,7 +64,8 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
     excess, alignment = sizes - asked[call], np.minimum(sizes & -sizes, LARGEST_ALIGNMENT)
     fits = (call != NONE) & (asked[call] > 0) & (excess >= 0) & ((excess <= PAGE) | (excess < alignment))
     # A call without an allocation may have failed, since HIP refuses sizes above the GPU's memory.
-    plausible = on_device & (asked <= max(int(sizes.max(initial=0)), 2**30)) & ~calls.captured
+    plausible = (asked <= max(int(sizes.max(initial=0)), 2**30)) & ~calls.captured
+    plausible &= on_device | (fits & ~on_device[call]).any()  # a file may record only GPU memory
     required = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
 
     def detail(row: int) -> str:
@@ -72,6 +76,24 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
 
     yield in_calls(work, ~np.isin(calls.rows, call[fits]), required, detail=detail)
     yield _on_chosen_gpu(work, context, spans, np.where(fits & on_device[call], calls.chosen_device[call], UNKNOWN))
+    if not calls.threads_merged:
+        extra = _has_extra_allocation(work, spans, call, fits)
+        yield in_calls(work, extra, required, detail=detail, invariant="call-has-one-allocation")
+
+
+def _has_extra_allocation(work: Work, allocations: Spans, call: Ints, fits: Mask) -> Mask:
+    """Marks the calls that have the same allocation twice, or a second allocation that cannot be the runtime's own.
+
+    The runtime is certainly initialised once an earlier call of the same function has allocated on the same device.
+    """
+    calls, addresses = work.calls, allocations.column("address")
+    kinds = numbered(calls.spans.name, calls.chosen_device)
+    first_ends = np.full(len(calls), np.iinfo(np.int64).max)
+    np.minimum.at(first_ends, kinds[call[fits]], calls.spans.end[call[fits]])
+    succeeded = (call != NONE) & (addresses != 0)
+    extra = (np.bincount(call[succeeded], minlength=len(calls)) > 1) & (calls.spans.start >= first_ends[kinds])
+    extra[call[repeats(np.where(fits & (addresses > 0), numbered(call, addresses), UNKNOWN))]] = True
+    return np.asarray(extra)
 
 
 @OF_WORK.add(

@@ -12,7 +12,7 @@ from harness.checks.invariants.table import (
 from harness.checks.violation import Violation
 from harness.model.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import numbered
+from harness.profiler.columns import neighbours, numbered
 from harness.profiler.details import UNKNOWN, Column, Mask
 from harness.result import Reason
 
@@ -124,34 +124,49 @@ def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "copies", "copy-has-call-addresses", Reason.MISMATCH, "Expected each copy to lie within the buffers of its call"
+    "copies",
+    "copy-has-call-addresses",
+    Reason.MISMATCH,
+    "Expected each copy to lie within the buffers of its call",
+    also={"copy-pieces-apart": "Expected the copies of one call to cover different parts of its buffers"},
 )
 def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
-    """Compares each copy's GPU addresses with its call's.
+    if not work.is_kernel.all():
+        yield from _wrong_addresses(work, "source_address", "src", hip.DEVICE_TO_HOST)
+        yield from _wrong_addresses(work, "destination_address", "dst", hip.HOST_TO_DEVICE)
 
-    The host address may be a staging buffer, so it is not checked.
+
+def _wrong_addresses(work: Work, column: Column, argument: str, direction: int) -> Violations:
+    """Compares the source or the destination address of each copy with the argument `src` or `dst` of its call.
+
+    `direction` is the direction in which that address is on a GPU. A host address may belong to a staging buffer, so it
+    is checked only for a 2D copy that evidently used the program's own buffer.
     """
-    if work.is_kernel.all():
-        return
     calls = work.calls
-    sizes = work.of_call(np.where(calls.named(hip.copies_contiguous), calls.number("sizeBytes"), UNKNOWN))
+    found, asked = work.spans.column(column), work.of_call(calls.number(argument))
+    sizes = work.of_call(calls.copied_bytes())
+    checked = np.isin(work.direction, (direction, hip.DEVICE_TO_DEVICE))
+    widths = pitches = sizes.clip(min=1)  # a contiguous copy has one row
+    if (in_2d := work.of_call(calls.named(hip.copies_a_rectangle), False) & ~work.is_kernel).any():
+        width, pitch = (work.of_call(calls.number(name)) for name in ("width", f"{argument[0]}pitch"))
+        is_unstaged = work.of_call(work.total_by_call(in_2d & ~checked & (found == asked)) > 0, False)
+        checked = (checked | (is_unstaged & (width < LARGEST_COPY_WITHOUT_ENGINE))) & ~(in_2d & (pitch == UNKNOWN))
+        has_gaps = in_2d & (width > 0) & (pitch > width)
+        widths, pitches = np.where(has_gaps, width, widths), np.where(has_gaps, pitch, pitches)
+    checked &= (found > 0) & (asked > 0) & (sizes > 0)
+    rows, columns = np.divmod(found - asked, pitches)
+    lengths = work.spans.bytes.clip(1, widths)
+    outside = (rows < 0) | (rows >= sizes // widths) | (columns + lengths > widths)
 
-    def at_one_end(column: Column, argument: str, way: int) -> Violation:
-        found, asked = work.spans.column(column), work.of_call(calls.number(argument))
-        checked = np.isin(work.direction, (way, hip.DEVICE_TO_DEVICE)) & (found > 0) & (asked > 0) & (sizes > 0)
-        wrong = (found < asked) | (found - asked > sizes - work.spans.bytes.clip(1, sizes))
-        return in_work(
-            work,
-            wrong,
-            checked,
-            "copy",
-            detail=lambda row: (
-                f"The first has the address {found[row]:#x}, but its call's `{argument}` is {asked[row]:#x}"
-            ),
-        )
+    def detail(row: int) -> str:
+        return f"The first has the address {found[row]:#x}, and its call's `{argument}` is {asked[row]:#x}"
 
-    yield at_one_end("source_address", "src", hip.DEVICE_TO_HOST)
-    yield at_one_end("destination_address", "dst", hip.HOST_TO_DEVICE)
+    yield in_work(work, outside, checked, "copy", detail=detail)
+    if len(pieces := np.flatnonzero(is_piece := checked & work.of_call(work.total_by_call(checked) > 1, False))):
+        pieces, overlaps = pieces[np.argsort(found[pieces], kind="stable")], np.zeros(len(work), bool)
+        lower, higher = (pieces[side] for side in neighbours(work.call[pieces]))
+        overlaps[higher] = found[higher] < found[lower] + lengths[lower]
+        yield in_work(work, overlaps, is_piece, "copy", detail=detail, invariant="copy-pieces-apart")
 
 
 def _staged(work: Work) -> Mask:

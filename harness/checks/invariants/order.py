@@ -9,6 +9,7 @@ from harness.checks.invariants.table import (
     in_work,
 )
 from harness.checks.violation import Violation
+from harness.model.order import awaited
 from harness.model.work import Work
 from harness.profiler.columns import NONE
 from harness.profiler.details import Ints, Mask
@@ -16,7 +17,7 @@ from harness.result import Reason
 from harness.text import duration
 
 OVERLAP_FACTOR = 10
-"""Consecutive kernels on a stream may overlap by this multiple of the allowed clock skew.
+"""Consecutive kernels or copies on a stream may overlap by this multiple of the allowed clock skew.
 
 In recordings from real GPUs, the overlap was under 1 µs.
 """
@@ -47,23 +48,26 @@ def _work_after_call(work: Work, context: Context) -> Violations:
 def _work_before_wait(work: Work, context: Context) -> Violations:
     if len(work):
         wait = work.of_call(work.waited_by, NONE)
-        late, awaited = work.end - work.hip_calls[wait].end, (wait != NONE) & ~work.spans.unclosed
-        yield _late_by(work, late, context.limits["max_clock_skew_ns"], awaited, "The worst ends {} too late")
+        late, is_awaited = work.end - work.hip_calls[wait].end, (wait != NONE) & ~work.spans.unclosed
+        yield _late_by(work, late, context.limits["max_clock_skew_ns"], is_awaited, "The worst ends {} too late")
 
 
 @OF_WORK.add(
     "order",
     "stream-in-order",
     Reason.OUT_OF_RANGE,
-    "Expected each kernel to start after the previous kernel on its stream has ended",
+    "Expected each kernel and copy to start after the end of the earlier kernels and copies that its stream waits for",
 )
 def _stream_in_order(work: Work, context: Context) -> Violations:
-    if len(work) and not work.calls.threads_merged:
-        ahead = work.previous_kernel()
+    if len(work) and not work.calls.threads_merged and (queued := (ahead := awaited(work)) != NONE).any():
+        overlap = work.end[ahead] - work.spans.start
+
+        def detail(row: int) -> str:
+            earlier = "kernel" if work.is_kernel[ahead[row]] else "copy"
+            return f"The worst starts {duration(int(overlap[row]))} before the end of an earlier {earlier}"
+
         most = OVERLAP_FACTOR * context.limits["max_clock_skew_ns"]
-        if (queued := ahead != NONE).any():
-            overlap = work.end[ahead] - work.spans.start
-            yield _late_by(work, overlap, most, queued, "The worst starts {} before the previous kernel ends")
+        yield in_work(work, overlap > most, queued, severity=overlap, detail=detail)
 
 
 @OF_WORK.add(

@@ -8,6 +8,7 @@ from harness.checks.invariants.table import (
     Violations,
     in_work,
 )
+from harness.model.calls import Calls
 from harness.model.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import NONE, look_up, minority
@@ -110,6 +111,10 @@ def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
     yield in_work(work, wrong.any(axis=0), checked.any(axis=0), "peer copy", detail=detail)
 
 
+def _starts_work_directly(calls: Calls) -> Mask:
+    return calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills)
+
+
 def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
     """Finds the kernels and copies whose HIP call specified a stream that the program created.
 
@@ -117,7 +122,7 @@ def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
     """
     calls, streams = work.calls, work.spans.stream
     chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
-    direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills), False)
+    direct = work.of_call(_starts_work_directly(calls), False)
     return direct & (chosen != UNKNOWN) & (streams != UNKNOWN), streams, chosen
 
 
@@ -146,6 +151,20 @@ def _work_on_named_stream(work: Work, context: Context) -> Violations:
             detail=lambda row: f"The first shares the id {streams[row]} with another stream",
             invariant="stream-id-unique",
         )
+
+
+@OF_WORK.add(
+    "placement",
+    "work-on-null-stream",
+    Reason.MISMATCH,
+    "Expected each kernel and copy whose call used the null stream to be on stream 0",
+)
+def _work_on_null_stream(work: Work, context: Context) -> Violations:
+    """Checks the null stream's kernels and copies. rocprofiler-sdk gives that stream the id 0 on every GPU."""
+    calls, streams = work.calls, work.spans.stream
+    on_null = calls.on_null_stream & (_starts_work_directly(calls) | calls.named(hip.launches_graph))
+    if (checked := work.of_call(on_null, False) & (streams != UNKNOWN)).any():
+        yield in_work(work, streams != 0, checked, detail=lambda row: f"The first is on stream {streams[row]}")
 
 
 @OF_WORK.add(

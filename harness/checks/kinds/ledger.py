@@ -1,18 +1,21 @@
 """Compares the profiler's calls, allocations, kernels and copies with the workload's ledger."""
 
+from collections.abc import Sequence
 from itertools import chain
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from harness.checks.check import RecordingCheck
+from harness.checks.check import Check, RecordingCheck
 from harness.checks.diff import diff, differing_totals
+from harness.checks.extra_calls import extra_rccl_calls
 from harness.checks.metadata import wrong_process_id
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.violation import Outcomes, faults_or_pass
 from harness.model.schema import TABLES
 from harness.profiler.recording import Recording
 from harness.result import Status
+from harness.rule_keys import INTERNAL
 from harness.run.comparison import Comparison, comparisons, is_traced
 from harness.run.facts import Facts
 
@@ -34,18 +37,26 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     ledger: Literal["calls", "allocations", "kernels", "copies", "traffic"]
     """What to compare with the ledger: `calls` (HIP calls, RCCL calls and allocations), `kernels`, `copies`, or
     `traffic` (the bytes on the XGMI links, which are also compared with the driver's totals). `allocations` compares
-    only the allocations, and fails even if a known defect explains the missing ones.
+    only the allocations and frees. It fails if a known defect loses some of them, whereas `calls` only warns.
     """
+    omitted: Annotated[tuple[str, ...], INTERNAL] = ()
+    """The kinds of event that this check leaves to another check of its rule set."""
 
     @property
     def judges_timing(self) -> bool:
         return self.ledger == "traffic"
 
+    def beside(self, checks: Sequence[Check]) -> Check:
+        """Leaves the allocations out of `calls` if an `allocations` check compares them under the same conditions."""
+        if self.ledger == "calls" and replace(self, ledger="allocations").bare in (check.bare for check in checks):
+            return replace(self, omitted=("allocation",))
+        return self
+
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         if self.ledger == "traffic":
             return check_traffic(self, recording, facts)
         source = facts.source(recording)
-        wanted = comparisons(_KINDS[self.ledger], source, facts)
+        wanted = comparisons([kind for kind in _KINDS[self.ledger] if kind not in self.omitted], source, facts)
         owners = wrong_process_id(source, facts.ledger) if self.ledger == "calls" and facts.ledger else ()
         outcomes = chain((outcome for one in wanted for outcome in _differences(one, facts)), owners)
         return faults_or_pass(outcomes, "; ".join(filter(None, (one.scope for one in wanted))))
@@ -61,6 +72,8 @@ def _differences(comparison: Comparison, facts: Facts) -> Outcomes:
             yield replace(found, caveat=caveat) if is_missing else found
         if rows_differ and comparison.rows.coverage == "exact":  # the totals would repeat the same fault
             return
+        if comparison.kind == "rccl" and comparison.rows.coverage != "exact":
+            yield from extra_rccl_calls(comparison)
     for totals in comparison.totals():
         if failure := differing_totals(totals):
             is_missing = totals.noun == "copy" and totals.found.total() < totals.expected.total()
