@@ -39,6 +39,11 @@ def _reuses_a_thread(program: Program, target: Target) -> bool:
     return in_turn and marked and _stores_regions(program, target)
 
 
+def _starts_threads_concurrently(program: Program) -> bool:
+    """True if a new thread starts another thread, which it may do before its own pthread_create call has returned."""
+    return any(one.is_inside(plans.THREADS) for one in plans.steps_of(program.plan, (*plans.THREADS, "roctx-handover")))
+
+
 def _samples_stacks(program: Program) -> bool:
     return program.setting("mode") == "sample" or program.is_on("USE_SAMPLING")
 
@@ -100,10 +105,12 @@ TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
         program.is_on("TRACE_THREAD_LOCKS") and plans.uses_the_sdk(program.plan)
     ),
     "thread-exit-crashes": lambda program, _: (
+        program.is_on("TRACE_THREAD_LOCKS") and program.is_on("PROFILE") and _starts_threads_concurrently(program)
+    ),
+    "concurrent-threads-missed": lambda program, _: (
         program.is_on("TRACE_THREAD_LOCKS")
-        and program.is_on("PROFILE")
-        and len(words(program.setting("TIMEMORY_COMPONENTS"))) > 1
-        and plans.thread_count(program.plan)
+        and plans.steps_of(program.plan, ["lock"])
+        and _starts_threads_concurrently(program)
     ),
     "signal-handler-deadlocks": lambda program, target: (
         not target.is_rocprof_sys and plans.gpus_needed(program.plan) and plans.steps_of(program.plan, ["raise"])

@@ -11,7 +11,8 @@ SHOWING = [
         "quote-in-name-aborts", "empty-name-ends-another", "user-overlap-on-one-track", "lock-tracing-deadlocks"
     )),
     *("1.8-sample-buffer-aborts", "1.8-sample-buffer-aborts@exit", "1.8-roctx-stop-ignores-id"),
-    *("1.8-kernel-given-to-other-thread", "1.4-thread-exit-crashes"),
+    *("1.8-kernel-given-to-other-thread", "1.4-thread-exit-crashes", "1.8-thread-exit-crashes"),
+    *("1.4-concurrent-threads-missed", "1.8-concurrent-threads-missed", "1.8-concurrent-threads-missed@with-regions"),
     *("rocprofv3-signal-handler-deadlocks", "rocprofv3-roctx-overlap-on-one-track"),
     *(f"rocprofv3-fork-repeats-parent{form}" for form in ("", "@mark", "@idle-child")),
 ]  # fmt: skip
@@ -82,6 +83,24 @@ def test_a_lost_kernel_is_not_taken_for_another_threads(copy_of):
         for packet in (first.begin, first.end):
             trace.packet.remove(packet)
     assert "fill-has-kernel" in invariants_broken(replayed(case))
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [
+        ("1.4-concurrent-threads-missed", "pthread_mutex_"),  # only the thread that the profiler saw start has locks
+        ("1.4-concurrent-threads-missed", "pthread_create"),
+        ("1.8-concurrent-threads-missed", "pthread_mutex_unlock"),
+        ("1.8-concurrent-threads-missed@with-regions", "pthread_mutex_"),
+    ],
+)
+def test_other_lost_calls_are_not_taken_for_a_missed_thread(copy_of, name, lost):
+    case = copy_of(name)
+    with trace_of(case) as (_, slices):
+        for one in slices:
+            if one.name.startswith(lost):
+                one.remove()
+    assert "call-tree" in invariants_broken(replayed(case))
 
 
 @pytest.mark.parametrize("name", HEALTHY)

@@ -64,6 +64,8 @@ def test_known_defects_are_provoked_only_on_request(unrestricted):
 
 MARKED_THREAD = Step("thread", steps=(Step("region"),))
 GPU_THREADS = {count: Step("thread", count=count, steps=(Step("kernel"),)) for count in (3, 4)}
+LOCKING_THREADS = Step("thread", count=3, steps=(Step("lock"),))
+TRACED_LOCKS = (("TRACE_THREAD_LOCKS", "ON"), ("PROFILE", "ON"))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +76,9 @@ GPU_THREADS = {count: Step("thread", count=count, steps=(Step("kernel"),)) for c
         ("thread-limit-stalls", Program((Step("thread", count=40, times=3),)), Program((Step("thread", count=40),))),
         ("children-unrecorded", Program((Step("fork", steps=(Step("region"),)),)), Program((Step("fork"),))),
         ("kernel-given-to-other-thread", Program((GPU_THREADS[4],)), Program((GPU_THREADS[3],))),
+        *((defect, Program((Step("thread", steps=(LOCKING_THREADS,)),), TRACED_LOCKS),
+           Program((LOCKING_THREADS,), TRACED_LOCKS))
+          for defect in ("concurrent-threads-missed", "thread-exit-crashes")),
         ("names-demangled", Program((Step("region", "w"),)), Program((Step("region", "w"),), (("PROFILE", "OFF"),))),
     ],
 )  # fmt: skip

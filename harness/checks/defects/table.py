@@ -12,6 +12,7 @@ from harness.checks.defects import (
     forks,
     gpu_work,
     libraries,
+    missed_locks,
     open_spans,
     program_end,
     programs,
@@ -136,6 +137,7 @@ MATCHES = (
     Match("main-thread-unnamed", "main-thread-named"),
     Match("threads-on-one-track", "threads-apart", fails=_always),
     Match("ended-thread-named", "thread-still-runs", fails=_always),
+    Match("concurrent-threads-missed", "call-tree", missed_locks.differ_only_on_missed_threads, _always),
     Match("kokkos-outer-region-cut", "outer-region-lasts", fails=_always),
     Match("kokkos-outer-region-cut", "program-region", libraries.program_ends_with_a_kokkos_region, _always),
     Match(

@@ -8,6 +8,7 @@ from harness.model.source import thread_count
 from harness.profiler.columns import distinct, look_up
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import is_hsa_call
+from harness.profiler.spans import Spans
 
 _THREAD_START_NS = 100_000_000
 """How long after the end of a pthread_create call the new thread may make its first call, in nanoseconds."""
@@ -96,9 +97,14 @@ def _starts_on_missed_threads(case: Case) -> Ints:
     creates = spans[spans.having("name", "pthread_create".__eq__)]
     for (thread,) in database.sql.query("SELECT tid FROM rocpd_info_thread WHERE start = 0").rows:
         first = spans.start[spans.thread == thread][:1]
-        if len(first) and ((creates.start <= first) & (first <= creates.end + _THREAD_START_NS)).any():
+        if len(first) and starts_during_a_create(int(first[0]), creates):
             missed.append(thread)
     return spans.start[np.isin(spans.thread, missed)]
+
+
+def starts_during_a_create(first_call: int, creates: Spans) -> bool:
+    """True if a thread's first call is during one of the given pthread_create calls, or shortly after one."""
+    return bool(((creates.start <= first_call) & (first_call <= creates.end + _THREAD_START_NS)).any())
 
 
 def rule_needs_threads(case: Case) -> bool:

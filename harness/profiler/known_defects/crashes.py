@@ -85,11 +85,12 @@ DEFECTS = (
     ),
     Defect(
         id="thread-exit-crashes",
-        last="1.4",
-        summary="the profiler can crash as a thread ends, if it traces locks and profiles several timemory components",
-        evidence="The defect was seen in one run of 1.4.0, which was built with the timemory of February 2025. "
-        "timemory takes a lock while it destroys the thread's profile. `pthread_mutex_gotcha.cpp:255` lets that lock "
-        "be traced, and its region is added to the destroyed profile",
+        last="1.8",
+        summary="the profiler can crash as a thread ends, if it traces locks and writes a timemory profile",
+        evidence="The defect was seen in runs of 1.4.0 and 1.8.0, which were built with the timemory of February "
+        "2025. timemory takes locks while it destroys a thread's data. If the profiler missed the thread's start "
+        "(`concurrent-threads-missed`), it still traces those locks (`pthread_mutex_gotcha_policy.hpp:53`), and adds "
+        "their regions to the destroyed profile",
         workaround="turn ROCPROFSYS_TRACE_THREAD_LOCKS or ROCPROFSYS_PROFILE off",
     ),
     Defect(

@@ -43,12 +43,15 @@ DEFECTS = (
         id="concurrent-threads-missed",
         last="1.8",
         summary="the profiler misses a pthread_create call that is made while another thread is in pthread_create. A "
-        "cached trace may then put the new thread's events on a track that belongs to no thread",
+        "cached trace may then put the new thread's events on a track that belongs to no thread. The new thread's "
+        "lock calls are lost until it begins another region",
         evidence="The defect was seen in runs of 1.4.0 and 1.8.0, which were built with the timemory of February "
         "2025. In a program that started 20 threads, 1.8.0 recorded 12 calls of `pthread_create`. RCCL on two GPUs "
         "also triggers it. timemory guards the wrapper against recursion with one flag for all threads "
-        "(`gotcha/components.cpp:871`), so a concurrent call bypasses the wrapper",
-        workaround="the database has the correct thread for each HIP call",
+        "(`gotcha/components.cpp:871`), so a concurrent call bypasses the wrapper. "
+        "`pthread_mutex_gotcha_policy.hpp:53` then ignores the locks of the unknown thread",
+        workaround="start all threads from one thread if you trace locks. The database has the correct thread for each "
+        "HIP call",
     ),
     Defect(
         id="thread-limit-stalls",
