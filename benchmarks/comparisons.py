@@ -112,7 +112,10 @@ LARGE_TRACE = Input("1M slices", lambda: inputs.trace(1_000_000, "work"), LARGE_
 PROCESSOR, UPSTREAM = ("trace_processor",), ("upstream_tests",)
 TASKS = (
     Task(
-        "`validate` checks a trace; the trace processor loads it", _check_trace, PROCESSOR, (SMALL_TRACE, LARGE_TRACE)
+        "`validate` checks a trace, and the trace processor loads it",
+        _check_trace,
+        PROCESSOR,
+        (SMALL_TRACE, LARGE_TRACE),
     ),
     Task("`query` and the trace processor add up slices by name", _query_trace, PROCESSOR, (LARGE_TRACE,)),
     Task(
@@ -129,7 +132,9 @@ TASKS = (
     ),
     Task("`validate-rocpd` and upstream's script apply upstream's rules", _rocpd_validator, UPSTREAM, _runs(DATABASE)),
     Task("`validate` and upstream's script apply upstream's rules", _upstream_rules, UPSTREAM, _runs(DATABASE)),
-    Task("`validate --rules gpu-connect`; both upstream scripts in turn", _whole_test, PROCESSOR + UPSTREAM, _runs()),
+    Task(
+        "`validate --rules gpu-connect` replaces both of upstream's scripts", _whole_test, PROCESSOR + UPSTREAM, _runs()
+    ),
 )
 
 
@@ -142,14 +147,14 @@ def _rows(tools: Tools, cpu: bool) -> Iterator[Row]:
         for given in () if _absent(task, tools) else task.inputs:
             path = given.make()
             ours, theirs = best(given.rounds, *task.commands(tools, path), cpu=cpu)
-            title = task.title if given is task.inputs[0] else "The same"
+            title = task.title if given is task.inputs[0] else "The same task"
             yield title, f"{given.title}, {size(path)}", ours, theirs, f"{theirs.seconds / ours.seconds:.1f}x"
 
 
 def _notes(tools: Tools) -> Iterator[str]:
     if tools.trace_processor:
-        version = subprocess.check_output([tools.trace_processor, "--version"], text=True).splitlines()[0]
-        yield f'The trace processor is a native build of "{version}".'
+        version = subprocess.check_output([tools.trace_processor, "--version"], text=True).partition("(")[0].strip()
+        yield f"The trace processor is a native build of {version}."
     if left_out := [
         f"- {task.title} (needs {' and '.join(flags)})" for task in TASKS if (flags := _absent(task, tools))
     ]:
