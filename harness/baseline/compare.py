@@ -46,7 +46,11 @@ class Comparison(Struct, frozen=True):
     new: RunInfo
     damage: list[str]
     differences: dict[Difference, str]
-    """Maps each difference to a note such as `(in the trace)` if only one format shows it, or else to ""."""
+    """The differences between the runs, each with a note for the report.
+
+    The note names the file format, as in `(in the trace)`, if only one format shows the difference. Otherwise it is
+    empty.
+    """
     verdicts: list[VerdictChange] | None
     """The checks whose status changed, or None if the verdicts were not compared."""
     notes: list[str]
@@ -107,7 +111,7 @@ class Comparison(Struct, frozen=True):
 
         yield from check("undamaged", failures("damaged", Reason.CORRUPT), "neither OLD nor NEW is damaged")
         yield from check(
-            "nothing-lost", failures("lost", Reason.MISSING), "NEW has everything that was compared from OLD"
+            "nothing-lost", failures("lost", Reason.MISSING), "all of the compared data in OLD is also present in NEW"
         )
         if self.verdicts is not None:
             yield from check("no-new-failure", failures("worse", Reason.MISMATCH), "no check newly fails")
@@ -189,7 +193,7 @@ def compare(
 def _names(
     summaries: Sequence[Summary], findings: Sequence[Sequence[Finding]], measurements: Sequence[Sequence[Measured]]
 ) -> set[str]:
-    """Returns every name that a filter can match."""
+    """Returns every name that `--only` or `--ignore` can match, such as the names of spans, metrics and checks."""
     return {
         *(name for summary in summaries for name in (*names_in(summary), *summary.formats)),
         *(f"GPU {gpu}" for summary in summaries for gpu in summary.gpus),
@@ -228,9 +232,10 @@ def _loaded(run: Run) -> Run:
 
 
 def _integrity_faults(run: Run, checks: Sequence[Finding]) -> Iterator[tuple[Status, str]]:
-    """Yields the damage that the integrity checks found in a run.
+    """Yields the status and the message of each `integrity` finding that shows damage to the run's files.
 
-    Mismatches between sources are left out, because they show up as differences between the runs.
+    A mismatch within a run, such as between its trace and its database, does not count as damage. The comparison
+    reports it as a difference between the two runs instead.
     """
     reported_statuses = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
     for one in merged(

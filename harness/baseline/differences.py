@@ -14,7 +14,7 @@ from harness.text import counted, listed, number
 DRIFT = 1.25
 """Between healthy runs, sampling rates and sample counts differ by less than this factor."""
 OTHER_SCALE = 8
-"""Readings that are this many times larger or smaller may be in another unit."""
+"""If a metric's readings grow or shrink by this factor between two runs, its unit may have changed."""
 
 _MAX_NAMES = 8
 _NOUNS = {"copy": "copy", "hip": "HIP call", "region": "region"}
@@ -47,15 +47,18 @@ def differences(old: Contents, new: Contents, *, same_format: bool) -> Iterator[
 
 
 def is_comparable(old: Contents, new: Contents, *, same_format: bool) -> bool:
-    """True if the runs have something to compare, namely a span or a metric in OLD that NEW should also have."""
+    """True if OLD has at least one span category or metric that can be looked for in NEW.
+
+    If one run is a trace and the other a database, data that NEW's format never stores does not count.
+    """
     names = {*old.categories, *(metric for metric in old.metrics if same_format or metric in BY_NAME)}
     return bool(names if same_format else names - new.omits)
 
 
 def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Iterator[tuple[str, str, str]]:
-    """Yields the GPUs, metrics, kernels and categories that `one` has and `other` lacks.
+    """Yields the GPUs, metrics, kernels and span categories that the run `one` has and the run `other` lacks.
 
-    `side` is the name of `other`.
+    `side` is what messages call the run `other`: "OLD" or "NEW".
     """
     omitted = set() if same_format else other.omits
     yield from (("GPU", str(gpu), "") for gpu in sorted(one.gpus - other.gpus))
@@ -81,9 +84,9 @@ def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Ite
 
 
 def _is_placeholder(readings: Readings, other_run: Readings) -> bool:
-    """True if a series reads only 0 in one run, and never 0 in the other.
+    """True if the profiler probably failed to read a metric, and wrote zeros instead.
 
-    The profiler writes 0 for a metric that it cannot read.
+    That is assumed if all of `readings` are 0, while the same series is never 0 in the other run.
     """
     return not readings.nonzero and other_run.nonzero == other_run.readings
 

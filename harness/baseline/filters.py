@@ -32,7 +32,11 @@ class Filter(Struct, frozen=True):
         return " ".join([*(f"--only '{one}'" for one in self.only), *(f"--ignore '{one}'" for one in self.ignore)])
 
     def keeps(self, *names: str) -> bool:
-        """True if an item passes the filter. The arguments are the item's alternative names, and any one may match."""
+        """True if `--only` and `--ignore` keep an item in the comparison.
+
+        An item may have several names, such as a span's own name and its category. A pattern applies to the item if it
+        matches any of them.
+        """
         return (not self.only or _any_matches(self.only, names)) and not _any_matches(self.ignore, names)
 
     def split(self, names: Collection[str]) -> tuple["Filter", "Filter"]:
@@ -58,7 +62,7 @@ class Filter(Struct, frozen=True):
         return [f"--ignore '{pattern}' matches no name in OLD or NEW" for pattern in unmatched.ignore]
 
     def nothing_left(self) -> UsageError:
-        return UsageError(f"{self} leaves nothing of OLD to compare with NEW")
+        return UsageError(f"the filter {self} leaves nothing of OLD to compare with NEW")
 
 
 EVERYTHING = Filter()
@@ -87,7 +91,7 @@ def names_of_measurement(measurement: Measured) -> tuple[str, ...]:
 
 
 def names_in(summary: Summary) -> Iterator[str]:
-    """Yields every name of a span or a metric that a pattern can match."""
+    """Yields the metric names, span names and span categories in a run, which `--only` and `--ignore` can match."""
     for contents in summary.formats.values():
         yield from contents.metrics
         for category, counts in contents.spans.items():

@@ -121,9 +121,10 @@ def _with_hosts(result: Result) -> Result:
 
 
 def _paired(old: Result, new: Result) -> tuple[list[Result], list[str]]:
-    """Pairs up the hosts of OLD and NEW, and returns both results with any notes for the report.
+    """Lets two single nodes be compared even if their host names differ.
 
-    If each result has a single host, OLD's host takes the name of NEW's, so that the two are compared.
+    Nodes are matched by host name. If OLD and NEW have one host each, OLD's host is therefore renamed to match NEW's.
+    The function returns both results, and a note for the report if it renamed the host.
     """
     before, after = ({run.host for run in result.runs} for result in (old, new))
     if len(before) != 1 or len(after) != 1 or before == after:
@@ -180,7 +181,10 @@ def _warnings(before: Hosts, after: Hosts) -> Iterator[Item]:
 
 
 def _versions(before: Hosts, after: Hosts) -> Iterator[Item]:
-    """Yields each version change with its nodes. If only some nodes changed, the others are listed as unchanged."""
+    """Yields each software version that changed between OLD and NEW, with the nodes on which it changed.
+
+    If a component was upgraded on only some nodes, the remaining nodes are yielded too, marked as unchanged.
+    """
     hosts: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for host in sorted(before.keys() & after.keys()):
         old, new = _versions_of(before[host]), _versions_of(after[host])
@@ -242,7 +246,10 @@ def _node_section(way: str, changes: Sequence[Item]) -> Section:
 
 
 def _speed_rows(slowdowns: Mapping[str, SlowdownCheck], *, slower: bool) -> Iterator[tuple[str, ...]]:
-    """Yields one row for each node that got slower (or faster), with its largest change."""
+    """Yields a table row for each node that got slower, which shows the node's worst slowdown.
+
+    If `slower` is false, it yields the nodes that got faster instead.
+    """
     for host, slowdown in sorted(slowdowns.items()):
         if ones := slowdown.ranked(slower=slower):
             what, name, change, detail = slowdown.row(ones[0])

@@ -31,9 +31,10 @@ Drafted rules use these as upper bounds, because the trusted run may have missed
 """
 _HEADROOM = 1.25
 _FASTEST_LINK = 300_000_000
-"""The highest possible XGMI rate in KB/s.
+"""The cap on the XGMI transfer rate that a drafted rule allows, in KB/s.
 
-It is four times the fastest link's rating, since the driver updates its totals in bursts.
+It is four times the rated bandwidth of the fastest link. The driver updates its byte counters in bursts, so the rate
+between two samples can exceed the link's real bandwidth.
 """
 
 

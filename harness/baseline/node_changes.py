@@ -49,7 +49,8 @@ class Host(Struct, frozen=True, dict=True):
     def failures(self) -> dict[object, Finding]:
         """The node's failed findings, keyed by rule set, check id, invariant and GPU.
 
-        A check that already failed in OLD therefore counts as a new failure if it fails on another GPU.
+        The GPU is part of the key so that a failure on GPU 1 counts as new, even if the same check already failed on
+        GPU 0 in OLD.
         """
         return {(one.rules, one.id, one.invariant, one.gpu): one for one in self.checks if one.status is Status.FAIL}
 
@@ -66,7 +67,10 @@ class NodeChange(Struct, frozen=True):
 
 
 def node_change(old: Host | None, new: Host | None) -> NodeChange | None:
-    """Returns how a node changed from OLD to NEW, or None if it neither fails nor has changed."""
+    """Returns how a node changed from OLD to NEW, such as "worse", "better" or "unfixed" (still failing).
+
+    It returns None if the node has not changed and has no failure.
+    """
     if not new or (old and {one.id for one in new.checks} == {"site-nodes"}):
         return NodeChange("missing", "NEW has no run of this node")
     if not old:
@@ -91,7 +95,8 @@ def node_change(old: Host | None, new: Host | None) -> NodeChange | None:
 def _rule_sets(host: Host) -> set[str]:
     """Returns the rule sets that really ran on the node.
 
-    A missing run is reported under a rule set that the node may never have been meant to run, so such runs are ignored.
+    If a node produced no run, the result has a placeholder run for it. Placeholders are ignored, because they may name
+    a rule set that the node was never meant to run.
     """
     launched = (run for run in host.runs if run.info.started or all(check.benign for check in run.checks))
     return {rules for run in launched for rules in run.rule_sets}
@@ -102,9 +107,9 @@ def _kinds_of_data(runs: Sequence[CheckedRun]) -> set[str]:
 
 
 def _losses(old: Host, new: Host) -> Iterator[str]:
-    """Yields the checks that now skip and the data that is no longer recorded.
+    """Yields a message for each check that ran in OLD but skips in NEW, and for data that NEW no longer records.
 
-    A node that lost its GPUs or a metric may fail no check, and only skip.
+    These changes make a node count as worse. A node that lost its GPUs may fail no check, because its checks skip.
     """
     if new.verdict == "skip" != old.verdict:
         yield new.cause

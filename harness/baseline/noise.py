@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 
 _LAUNCH_JITTER_NS = 10_000
 SIGNIFICANT_FACTOR = 2
-"""A median that changes by this factor is never treated as noise, however few the launches."""
+"""A median duration that grows or shrinks by this factor counts as a real change, even with very few launches."""
 _STALLS_BY_CHANCE = 2
 _STATISTICS = ("mean", "geometric mean", "median")
 
@@ -67,9 +67,11 @@ def jitter(launches: int) -> float:
 def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = False) -> list[Shift]:
     """Compares the old and the new durations of each kernel or copy, and returns one `Shift` for each.
 
-    A `Shift` reports the first of the mean, the geometric mean and the median that changed by more than noise, or else
-    the mean. The mean reveals a few launches that became very slow. The geometric mean reveals that all launches became
-    a little slower, even where their lengths differ widely.
+    Three statistics are tested in turn: the mean, the geometric mean and the median. The `Shift` reports the first one
+    that changed by more than noise. If none did, it reports the mean. In simulated runs, only the median is used.
+
+    The mean reveals that a few launches became very slow. The geometric mean reveals that all launches became a little
+    slower, even if their durations vary widely.
     """
     if not olds:
         return []
@@ -108,9 +110,10 @@ def _differ(old: _Groups, new: _Groups) -> Mask:
 
 
 def _has_stalls(old: _Groups, new: _Groups) -> Mask:
-    """Returns whether each group has several launches far longer than any in the other run.
+    """Returns a mask of the kernels or copies that stalled several times in the slower of the two runs.
 
-    Such outliers inflate the variance, so the t-test misses them.
+    A stall is a launch that takes over twice as long as the longest launch in the other run. The t-test misses stalls,
+    because they inflate the variance.
     """
     in_new, in_old = new.count_above(SIGNIFICANT_FACTOR * old.most()), old.count_above(SIGNIFICANT_FACTOR * new.most())
     return np.where(new.mean >= old.mean, in_new, in_old) > _STALLS_BY_CHANCE

@@ -60,7 +60,7 @@ def _result(path: str, rules: Sequence[RuleSet]) -> Result:
             raise ValueError("it is a report of the compare command")
         result = Result.from_json(document)
         if not all(0 <= one.run < len(result.runs) for own in (result.checks, result.measurements) for one in own):
-            raise ValueError("it refers to a run that it does not list")
+            raise ValueError("one of its findings or measurements refers to a run that is missing from the file")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise UsageError(f"{path}: not a result of validate --json: {cause}") from error

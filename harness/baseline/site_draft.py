@@ -83,9 +83,10 @@ def _typical_value(alike: Sequence[Measured]) -> float:
 
 
 def _minimums(rules: str, measurements: Sequence[Measured]) -> list[dict[str, Any]]:
-    """Drafts the profile's minimums (`floors`) for one rule set.
+    """Drafts the site profile's lower limits on one rule set's measurements, such as a link's bandwidth.
 
-    They come from typical values and not the lowest, so that a slow link in these runs does not lower them.
+    Each limit is based on the typical measured value. The lowest value is not used, because one slow link in the
+    trusted runs would then lower the limit for all links.
     """
 
     def name_and_labels(measurement: Measured) -> tuple[str, tuple[tuple[str, str], ...]]:

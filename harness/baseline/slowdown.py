@@ -13,9 +13,10 @@ from harness.result import Reason
 from harness.text import counted, listed
 
 DRIFT_PERCENT = 5
-"""A change in speed below this percentage is listed only if it exceeds `--max-slowdown`.
+"""Changes in speed below this percentage are left out of the report, unless they exceed `--max-slowdown`.
 
-Clock speeds and temperatures shift whole runs by this much, and the variance within one run does not show that.
+Differences in clock speed and temperature can make a whole run this much slower or faster. The noise test cannot allow
+for that, because it sees only the variation within each run.
 """
 
 NOTHING_TO_COMPARE = "--max-slowdown found no kernel, copy or peak measurement that both runs have"
@@ -44,7 +45,10 @@ class SlowdownCheck(Struct, frozen=True, dict=True):
         return sorted(ones, key=lambda one: (not self._fails(one), bool(one.caveat)))
 
     def rows(self, *, slower: bool) -> list[tuple[str, ...]]:
-        """Returns the table rows for slowdowns (or speedups). The list is cut short, but every failure is shown."""
+        """Returns the report's table rows for the slowdowns, or for the speedups if `slower` is false.
+
+        Only the first few changes get a row, but a slowdown that fails the comparison always gets one.
+        """
         ones = self.ranked(slower=slower)
         shown = [one for place, one in enumerate(ones) if place < _MAX_ROWS or self._fails(one)]
         rows: list[tuple[str, ...]] = list(map(self.row, shown))
@@ -98,11 +102,11 @@ class SlowdownCheck(Struct, frozen=True, dict=True):
             yield f"speed is not compared, since NEW has no counterpart of {names}"
         if noisy := self._noisy:
             names = listed(f"{shortened(one.name, _MAX_NAME_LENGTH)} ({one.mean_factor - 1:+.0%})" for one in noisy)
-            yield f"the mean slowdown exceeds the limit, but is within the timing noise: {names}"
+            yield f"these slowdowns exceed the limit, but pass because they are within the timing noise: {names}"
 
     @property
     def pass_summary(self) -> str:
-        """The text that ends the summary of a passing comparison. It counts the items that were within the limit."""
+        """The end of a passing comparison's summary line, such as `; no slowdown over 10% in 3 kernels`."""
         if self.max_slowdown is None:
             return ""
         kinds = [one.what for one in self._subject_to_limit]

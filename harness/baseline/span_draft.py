@@ -23,7 +23,7 @@ _INTERNAL_DOMAINS = ("hsa", "kfd", "numa", "scratch")
 The ROCm runtime and the driver cause their events, so the counts depend on the ROCm version and not on the program.
 """
 _VARIABLE_DOMAINS = ("pthread", "allocation", "unlisted")
-"""Domains that mix the runtime's events with the program's, so that their counts vary between runs."""
+"""Domains that contain events from both the ROCm runtime and the program. Their event counts vary between runs."""
 _VARIABLE_NAMES = re.compile(rf"{RUNTIME_KERNEL_PREFIX}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
 """Matches names whose counts vary: the runtime's kernels and calls, compiler-added calls, polling and pthreads."""
 
@@ -60,9 +60,10 @@ def id_of(kind: str, name: str) -> str:
 
 
 def only_in(formats: Sequence[str], summary: Summary) -> Check:
-    """Returns a `format` key that limits a check to the first of `formats`, which are the formats that have its data.
+    """Returns the rule keys that restrict a drafted check to a file format that has the data to check.
 
-    Returns an empty dictionary if all of the run's formats have the data.
+    `formats` lists the formats that have the data. If only the trace has it, the result is `{"format": "perfetto"}`. If
+    all of the run's formats have it, the result is empty.
     """
     return {"format": formats[0]} if len(formats) < len(summary.formats) else {}
 
@@ -79,9 +80,10 @@ def _has_stable_count(category: str, summary: Summary) -> bool:
 
 
 def _names_of_the_runtime(summary: Summary) -> set[str]:
-    """Returns the names of the spans that the ROCm runtime or the driver causes. These names get no check.
+    """Returns the names of the spans that come from the ROCm runtime or the driver. No check is drafted for them.
 
-    The `unlisted` domain is not included, because it also holds the program's own regions.
+    Spans in unrecognised categories (the domain `unlisted`) are not returned, because they may be the program's own
+    regions.
     """
     return {
         name

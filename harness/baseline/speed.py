@@ -23,8 +23,8 @@ from harness.text import duration, number
 
 _HARDWARE_LABELS = ("model", "link", "rating")
 """Labels that describe the hardware. They are ignored in matching, so that two machines can be compared."""
-_SIMULATED_CPU_TIME = "this is CPU time in a simulation"
-_INCLUDES_HOST_TIME = "includes time on the host; use `init --max-slowdown` to limit it"
+_SIMULATED_CPU_TIME = "this was timed on the CPU, which simulates the GPU"
+_INCLUDES_HOST_TIME = "this time includes CPU work; to set a limit on it, draft rules with `init --max-slowdown`"
 _PROGRAM_NOISE_NS = 100e6
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 
@@ -44,7 +44,10 @@ class Speed(Struct, frozen=True):
     mean_factor: float = 1
     """The ratio of NEW's mean duration to OLD's, whether or not the change is within the noise."""
     caveat: str = ""
-    """The reason why `--max-slowdown` ignores this change, such as "not a peak measurement". It is usually empty."""
+    """The reason why this change can never fail `--max-slowdown`, or an empty string if it can.
+
+    For example, the time of a simulated kernel says nothing about a GPU's speed.
+    """
 
     @property
     def percent(self) -> float:
@@ -62,14 +65,14 @@ class Speed(Struct, frozen=True):
 class Speeds(Struct):
     matched: list[Speed] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
-    """The names of the copies and peak measurements in OLD that have no counterpart in NEW."""
+    """The names of the copies and measurements that OLD has and NEW lacks, so that their speed cannot be compared."""
 
 
 def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Speeds:
     """Compares the durations of the kernels and copies in two runs.
 
-    `formats` lists the pairs of OLD's and NEW's file formats to compare. If two pairs show the same kernel or copy, the
-    worse result counts.
+    `formats` lists the files to compare, as pairs such as `("perfetto", "rocpd")` for OLD's trace and NEW's database.
+    If a kernel or a copy is compared in more than one pair, its worst result is kept.
     """
     found, simulated = Speeds(), old.simulated or new.simulated
     pairs = [(old.formats[before].timings, new.formats[after].timings) for before, after in formats]
@@ -131,9 +134,10 @@ def _copies(timings: Timings, *, by_size: bool) -> dict[str, list[Ints]]:
 
 
 def add_kernel_times(found: Speeds, old: Sequence[KernelTime], new: Sequence[KernelTime], *, simulated: bool) -> None:
-    """Adds the change in speed of each kernel that both results list.
+    """Compares the kernel times in two stored results, and adds each kernel's change in speed to `found`.
 
-    A result stores only totals, so a fixed estimate of the noise is used.
+    A stored result has each kernel's total time, but not the time of each launch. The timing noise cannot be computed
+    from totals, so it is estimated from the number of launches.
     """
     later = grouped(new, lambda one: one.name)
     for name, earlier in grouped(old, lambda one: one.name).items():
@@ -173,7 +177,7 @@ def _caveat(measurement: Measured, *, simulated: bool) -> str:
     if not measures.is_peak(measurement):
         return "not a peak measurement"
     if measurement.name.replace("_", ".") in LINK_METRICS:
-        return "an idle link may slow down"
+        return "a link may lower its speed or width while it is idle"
     is_cpu_time = measurement.name == "host_bandwidth" or not measures.higher_is_better(measurement)
     return _SIMULATED_CPU_TIME if simulated and is_cpu_time else ""
 

@@ -90,10 +90,11 @@ def _mean_check(id: str, span: Check, times: Mapping[str, _Time], factor: float,
 
 
 def _bound(key: str, nanoseconds: float, factor: float, allowance: float) -> Check:
-    """Returns the keys of a drafted check that set an upper bound on a time, and describe that bound.
+    """Returns the part of a drafted check that limits a duration: the maximum under `key`, and a description.
 
-    The bound is the measured time multiplied by `factor`. The `allowance` for noise, in nanoseconds, may widen it to at
-    most twice the measured time, and the description then mentions that.
+    The maximum is the measured duration multiplied by `factor`. For short durations, that margin could be smaller than
+    the timing noise. The margin is then widened to `allowance` nanoseconds, but not beyond the measured duration
+    itself.
     """
     asked = factor * nanoseconds
     limit = max(asked, min(nanoseconds + allowance, SIGNIFICANT_FACTOR * nanoseconds))

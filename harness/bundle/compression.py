@@ -42,7 +42,11 @@ def copy_inflated(trace: Path, copy: Path) -> GzipEnd | None:
 
 
 def deflate(copy: Path, end: GzipEnd) -> None:
-    """Compresses the copy again in place. If the original was truncated or corrupt, the copy will be too."""
+    """Compresses the copy of a trace with gzip again, in place.
+
+    If the original's gzip data was truncated or corrupt, the copy is given the same damage, so that the checks still
+    report it.
+    """
     stream = zlib.compressobj(1, wbits=GZIP_WINDOW)
     with copy.open("rb") as file:
         copy.unlink()
@@ -57,9 +61,9 @@ def has_compressed_packets(content: Content) -> bool:
 
 
 def inflate_packets(copy: Path, trace: Path) -> None:
-    """Replaces each compressed packet in a trace's copy with the packets inside it.
+    """Decompresses the compressed Perfetto packets in the copy of a trace, so that secrets in them can be found.
 
-    A packet that cannot be decompressed is overwritten, because it cannot be searched for secrets.
+    A packet that cannot be decompressed is overwritten, because it might hold a secret.
     """
     content, done, most = copy.read_bytes(), 0, max_unpacked_bytes(trace)
     with copy.open("wb") as out:

@@ -33,7 +33,7 @@ class Kind(Enum):
     UNKNOWN = auto()
     """A file of unknown content, of which the bundle keeps only the name."""
     UNREADABLE = auto()
-    """A pipe or an unsafe symbolic link. The checks report such a file without reading it."""
+    """A named pipe or an unsafe symbolic link, whose content the harness never reads."""
     FOLDER = auto()
 
 
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     source: Path
     kind: Kind
     run: Path | None = None
-    """The folder of the run that the file belongs to."""
+    """The run folder that contains this file. It is None if the file belongs to no single run."""
 
 
 def entries_of(path: Path, runs: Sequence[Run], patterns: Collection[str]) -> list[Entry]:

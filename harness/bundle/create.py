@@ -126,10 +126,10 @@ def _collect_private_texts(stage: Stage, privacy: Privacy, runs: Sequence[Run], 
 
 
 class _Search:
-    """Finds the private texts that can be erased without changing the findings.
+    """Finds out which private strings can be erased from a bundle without changing the results of the checks.
 
-    For example, a variable's value may also be a kernel's name, or a word that a rule searches for. The only way to
-    find out is to erase the text and validate the copy.
+    Erasing a string can change a result. For example, an environment variable's value may also be the name of a kernel
+    that a rule looks for. The search therefore erases the strings and then validates the copy.
     """
 
     def __init__(self, stage: Stage, privacy: Privacy, original: Result) -> None:
@@ -187,9 +187,10 @@ class _Search:
 
 
 def _facts(result: Result) -> Iterator[str]:
-    """Yields the parts of a result that must be the same for the bundle, each as `subject: details`.
+    """Yields the parts of a result that must be identical for the original run and its bundle, as strings.
 
-    Messages are left out, because they may quote erased text.
+    They include the verdict, each finding's status and reason, and the measurements. The findings' messages are left
+    out, because they may quote text that the bundle erases.
     """
     yield f"the verdict: {result.verdict}"
     for one in result.checks:
@@ -210,14 +211,18 @@ def _differences(expected: Counter[str], found: Counter[str], original: Result, 
 
 def _notes(stage: Stage, entries: Sequence[Entry], not_erased: Sequence[Private]) -> Iterator[str]:
     if unknown := [entry.name.name for entry in entries if entry.kind is Kind.UNKNOWN]:
-        yield f"The bundle has only the names of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
+        files = counted(len(unknown), "file")
+        yield f"The bundle leaves out the contents of {files} that no check reads: {listed(unknown)}"
     if names := listed(sorted(one.name for one in entries if one.name in stage.blanked and one.source.stat().st_size)):
         yield (
             f"The bundle keeps only the header and size of {names}, "
             "because a damaged database cannot be searched for secrets"
         )
     for one in not_erased:
-        yield f"The value of {one.origin} is not erased where the run's data uses it, because the findings depend on it"
+        yield (
+            f"The value of {one.origin} also occurs in the run's data. "
+            "It is not erased there, because that would change the findings"
+        )
 
 
 def _with_archive_paths(result: Result, folder: Path, name: str) -> Result:

@@ -113,10 +113,10 @@ def _process_cells(connection: sqlite3.Connection) -> Iterator[tuple[str, str, i
 
 
 def _stored_in_cell(column: str, raw: bytes) -> list[Stored] | None:
-    """Returns the command line or the variables that a cell of the process table holds.
+    """Parses one value of rocpd's process table, and returns the command line or the environment variables in it.
 
-    It returns None for an `environment` cell that cannot be parsed. The column `extdata` is included because
-    rocprof-sys 1.8 stores its settings there.
+    It returns None if `column` is `environment` and the value is not a JSON object. The column `extdata` is also
+    searched for variables, because rocprof-sys 1.8 stores its settings there.
     """
     if column == "command":
         return [command_line(raw, 0, len(raw))]
@@ -130,9 +130,10 @@ def _stored_in_cell(column: str, raw: bytes) -> list[Stored] | None:
 
 
 def _erase_long_rows(connection: sqlite3.Connection, table: str, eraser: Eraser) -> None:
-    """Uses SQL to erase the private text that a search of the file's bytes would miss.
+    """Erases private text with SQL from the rows that cannot be edited directly in the file's bytes.
 
-    This applies to long rows, whose text is split across pages, and to the string table, which has an index.
+    There are two kinds of such rows. SQLite splits a long row across pages, so a search of the bytes could miss a
+    secret in it. Rows of the string table are indexed, so SQLite must update the index too.
     """
     texts = [name for name, kind in _columns(connection, table).items() if not kind.endswith((b"INT", b"INTEGER"))]
     if not texts:

@@ -20,7 +20,7 @@ class Eraser:
         spellings = {spelling: text for text in texts for spelling in _spellings(text)}
         self._spellings = sorted(spellings.items(), key=lambda item: (-len(item[0]), item[0]))
         self.found: set[str] = set()
-        """The private texts that were found somewhere other than in an environment or a command line."""
+        """The private strings that were also found outside environments and command lines, such as in a span name."""
 
     def erase(self, content: bytearray | mmap, stored: Sequence[Stored] = ()) -> None:
         spans = [span for one in stored for span in self._private_spans(one)]
@@ -54,10 +54,10 @@ class Eraser:
 
 
 def _mask(text: str, size: int) -> bytes:
-    """Returns the bytes that replace a private text: `#` characters around a two-digit checksum.
+    """Returns the bytes that replace a private string: a two-digit checksum padded with `#`, such as `###42###`.
 
-    With the checksum, two names that differ only in a secret stay different. It is too short to confirm a guess of the
-    secret.
+    Without the checksum, two span names that differ only in a secret would become equal. Two digits are too few to
+    reveal the secret.
     """
     return (b"%02d" % (crc32(encoded(text)) % 100)).center(size, MASK)
 

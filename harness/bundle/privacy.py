@@ -23,10 +23,10 @@ _FLAG_OR_VARIABLE = re.compile(r"'?(--[a-z]{1,16}([-_][a-z]{1,16})*|[A-Z_][A-Z0-
 _ASSIGNMENT = re.compile(r"(?:^|(?<=[='\",\s]))(\w[\w.+-]*)=")
 _LAUNCHER = re.compile(r"rocprofv3|rocprof-sys-\w+|omnitrace-\w+|perf")
 _IGNORED_PUNCTUATION = str.maketrans("", "", ";'\"\\")
-"""The punctuation that is ignored when deciding whether an argument is private.
+"""The punctuation that is ignored when deciding whether a command-line argument is private.
 
-rocprofv3 drops some of these characters from the command in its database. Ignoring them gives the same decision for
-every file.
+rocprofv3 drops some of these characters when it stores the command in its database. Without this rule, the same
+argument could count as private in one file and as public in another.
 """
 
 
@@ -51,7 +51,10 @@ class Privacy:
         self._kept = set(kept)
         self._public_words = {word for text in kept for word in text.split()}
         self.public_texts = set(kept)
-        """The texts that stay in the bundle. A private text that is part of one of them is not erased elsewhere."""
+        """The strings that may stay in the bundle, such as the program's name.
+
+        A private value that is a substring of one of these is erased only from environments and command lines.
+        """
         self.format_texts = {*Ledger.__struct_fields__, *RunRecord.__struct_fields__}
         """The JSON keys and SQL schemas of the file formats.
 
@@ -77,7 +80,10 @@ class Privacy:
         yield from _recognised(value, in_text(value), origin)
 
     def in_command(self, words: Sequence[str]) -> Iterator[Private]:
-        """Yields the private texts in a command line, and records the names of its programs as public."""
+        """Yields the parts of a command line that must be erased, such as the program's arguments.
+
+        As a side effect, it adds the program's name to the strings that may stay in the bundle.
+        """
         own = _launcher_word_count(words)
         self.allow_words([*words[own : own + 1], *filter(None, [_wrapped_program(words[own:])])])
         for number, (previous, word) in enumerate(pairwise(["", *words])):
@@ -122,10 +128,10 @@ def in_free_text(text: str, origin: str, *, with_short_ones: bool = False) -> It
 
 
 def is_worth_searching(private: Private, public_text: str) -> bool:
-    """True if the private text should be searched for in all files.
+    """True if a private value should be erased from all files, and not only from its environment or command line.
 
-    Short numbers are not searched for, because they occur in any recording by chance. Nor are existing paths, which are
-    not secrets.
+    It is false for a short number, which could match unrelated data by chance. It is also false for a path that exists
+    on this machine, which is not a secret.
     """
     text = private.text
     is_ordinary = re.fullmatch(r"\d{1,7}|[\d.,:+-]*[.,:][\d.,:+-]*", text) or text in public_text

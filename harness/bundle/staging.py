@@ -43,10 +43,10 @@ class Stage:
             self._texts_by_run.setdefault(run, set()).add(one.text)
 
     def write(self, texts: set[str]) -> set[str]:
-        """Writes the copies with these texts erased.
+        """Writes the bundle's copies of the run's files, with the strings in `texts` erased.
 
-        It returns the texts that were also found outside environments and command lines, where erasing them may change
-        the findings.
+        It returns those strings that also occurred outside environments and command lines, for example in a kernel's
+        name. Erasing those strings may change the results of the checks.
         """
         if not self._has_raw_copies:
             self._copy_all()

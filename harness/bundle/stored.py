@@ -37,7 +37,10 @@ class Command(NamedTuple):
     arguments: list[str]
     """The command's arguments. If the file stores the command as one string, the split may differ from the original."""
     words: list[Text]
-    """The command split at every space, so that all file formats give the same words. Escapes are not decoded."""
+    """The command split at every space, even inside quotes, and with escape sequences left as they are.
+
+    File formats quote arguments in different ways. This simple split gives the same words for all of them.
+    """
 
 
 Stored = Variable | Command
@@ -109,9 +112,9 @@ def _fields(content: Content, start: int, end: int) -> list[tuple[int, int, int]
 
 
 def _strings(content: Content, start: int) -> Iterator[list[tuple[str | None, Text]]]:
-    """Yields the strings in the JSON value that begins at `start`.
+    """Yields the string values in the JSON that begins at the offset `start`, even if that JSON is truncated.
 
-    It yields one list for each array or object. Each item is a string together with its key.
+    It yields one list of (key, string) pairs for each array or object.
     """
     strings: list[tuple[str | None, Text]] = []
     depth, key = 0, None
@@ -173,7 +176,10 @@ def decoded(raw: bytes | bytearray) -> str:
 
 
 def encoded(text: str) -> bytes:
-    """Encodes text as UTF-8, reversing `decoded`. A lone surrogate from a JSON escape is written as an escape again."""
+    """Encodes text as UTF-8. This is the inverse of `decoded`.
+
+    UTF-8 cannot encode an unpaired surrogate such as U+D800, so it is written as a backslash escape, as in JSON.
+    """
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:

@@ -159,7 +159,10 @@ def _label(one: Prediction) -> str:
 
 
 def _misses(expectation: _Expectation, kept: list[Prediction], flags: argparse.Namespace) -> Iterator[str]:
-    """Yields a message for each matching prediction that is outside its tolerance, or if no prediction matches."""
+    """Checks the causal profile's predictions against one expected speed-up from `-v`, and yields error messages.
+
+    It is an error if a matching prediction is outside the tolerance, or if no prediction matches.
+    """
     if not (own := list(filter(expectation.matches, kept))):
         yield (
             f"Found no prediction for the experiment /{expectation.experiment.pattern}/ and the progress point "
@@ -175,7 +178,11 @@ def _misses(expectation: _Expectation, kept: list[Prediction], flags: argparse.N
 
 
 def _widening(baseline_deviation: float, deviation: float, tolerance: float, ci: bool) -> float:
-    """Returns the amount that upstream's script adds to a tolerance, given two standard deviations."""
+    """Returns the extra tolerance for a noisy prediction, computed as in upstream's script.
+
+    `deviation` is the prediction's standard deviation, and `baseline_deviation` is that of its baseline. `ci` is the
+    flag `--ci`.
+    """
     if ci:
         return max(baseline_deviation, deviation)
     if baseline_deviation > max(tolerance, 0):

@@ -22,7 +22,10 @@ R = TypeVar("R", bound=Report)
 
 
 def run_of(recording: Recording) -> Run:
-    """Returns a run that consists of this recording and the files beside it. The recording is not read again."""
+    """Wraps a file that has already been read in a `Run`, so that the harness's checks can examine it.
+
+    Files in the same folder, such as the log and `run.json`, become part of the run.
+    """
     path = recording.path
     try:
         run = open_run(path)

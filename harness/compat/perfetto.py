@@ -173,9 +173,10 @@ def _counter_checks(flags: argparse.Namespace) -> Iterator[Check]:
 
 
 def _not_empty_checks(flags: argparse.Namespace, recording: Recording, has_checks: bool) -> Iterator[Check]:
-    """Yields a check that the `-m` categories have slices or, with no `-m`, that the trace is not empty.
+    """Yields a check that keeps an empty trace from passing unnoticed.
 
-    `has_checks` is true if the other flags ask for a check of their own.
+    With `-m`, the check requires slices in those categories. Without `-m`, it requires any event in the trace.
+    `has_checks` is true if other flags already check the trace. The check then only warns, or is left out.
     """
     expects_slices = any(flags.counts or flags.labels or flags.label_substrings)
     if flags.categories and not expects_slices:

@@ -1,4 +1,7 @@
-"""Asks `amd-smi` whether this machine has the capabilities that the rules require, unless `run.json` says so."""
+"""Finds out whether this machine has the hardware features that the rules require, such as XGMI.
+
+The answer comes from the run's `run.json` if it is recorded there, and otherwise from `amd-smi`.
+"""
 
 import os
 from pathlib import Path
@@ -10,9 +13,10 @@ from harness.run.run import Run
 
 
 def missing_capabilities(rules: RuleSet, run: Run, recording: Recording) -> dict[str, str]:
-    """Maps each required capability that this machine lacks to an explanation.
+    """Returns the capabilities that the rules require and this machine lacks, each with an explanation.
 
-    The result is empty if the run was simulated or was made on another host.
+    The result is empty if the run was simulated or was made on another host, because this machine's hardware is then
+    irrelevant.
     """
     record = run.record
     if (record.host if record else recording.host) != os.uname().nodename or (record and record.simulated):
@@ -30,5 +34,5 @@ def _missing_in_amd_smi(capabilities: set[str]) -> dict[str, str]:
 
     if not (amd_smi := find_tool("amd-smi", Path("/"), os.environ)):
         return {}
-    cause = "`amd-smi {}` shows no such reading on this machine, which made the run"
+    cause = "the run was made on this machine, and `amd-smi {}` does not report this metric here"
     return {name: cause.format(command) for name, command in not_shown(amd_smi, capabilities).items()}

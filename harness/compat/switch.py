@@ -13,7 +13,10 @@ import pytest
 
 _MODULE, _FUNCTION = "rocprofsys.validators", "_run_validation_script"
 _TESTS_OF_A_SCRIPT = "validation_usm"
-"""The pytest marker on the tests of upstream's own script. They expect its exact messages, so they keep using it."""
+"""The pytest marker of the upstream tests that test a validator script itself.
+
+Those tests expect the script's exact messages, so the plugin lets them run the original script.
+"""
 
 _COMMANDS = {
     f"{file.name}.py": Path(file.locate()).resolve()

@@ -95,7 +95,10 @@ def _text_report_errors(text: str, counts: dict[str, int]) -> Iterator[str]:
 
 
 def _trace_errors(path: Path) -> Iterator[str]:
-    """Checks the trace of a run that had page faults but no migrations."""
+    """Yields an error for each way in which the trace contradicts a report that has page faults but no migrations.
+
+    The trace must be undamaged, must have a page fault track, and must have no migration throughput track.
+    """
     trace = read_trace(path)
     yield from (trouble.message for trouble in trace.health.troubles if not trouble.benign)
     names = [series.name for series in trace.series]

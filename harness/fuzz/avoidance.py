@@ -22,7 +22,10 @@ _ROCTX_RANGES = ("roctx-range", "roctx-start-stop", "roctx-overlap", "roctx-hand
 
 
 def _stores_regions(program: Program, target: Target) -> bool:
-    """True if the profiler writes a database or a cached trace, which both come from its event cache."""
+    """True if the program's settings make the profiler store regions in its event cache.
+
+    The profiler uses that cache when it writes a rocpd database or a cached trace.
+    """
     return program.is_on("USE_ROCPD") or has_cached_trace(program, target)
 
 

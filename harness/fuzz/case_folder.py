@@ -71,7 +71,10 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
     )
     if case.symptom.startswith(RELATIONS) and outcome.program.relation:
         relation, setting = outcome.program.relation
-        expected += f" The counts are those of a launch that differs only in `ROCPROFSYS_{setting}` (`{relation}`)."
+        expected += (
+            " The expected event counts come from another launch of the same program, which differs only in "
+            f"`ROCPROFSYS_{setting}` (the relation `{relation}`)."
+        )
     length = f"The program has {counted(plans.size(plan), 'step')}."
     replay = Secrets(options.env).shell_command(["validate", "--rules", RULE_FILE, *options.flags()])
     paragraphs = [
@@ -79,14 +82,13 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
         f"**{_sentence(note)}**" if (note := simulation_note(record, target)) else "",
         _about(DEFECTS[case.defect]) if case.defect else "",
         f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(recurrence_text(case))}",
-        f"This case accounts for the failure of {counted(len(case.failures), 'program')} from seed {seed}.",
+        f"With seed {seed}, {counted(len(case.failures), 'generated program')} failed for this reason.",
         f"Some of those programs also failed these checks: {', '.join(others)}." if others and not case.defect else "",
         *("## Command", _block("sh", _commands(record, bool(plans.gpus_needed(plan))))),
         *("## Expected", expected),
         *("## Actual", _block("text", [line for text in found for line in text.splitlines()])),
-        f"The launch {record.ending}. `{RUN_FOLDER}/` has its log and the profiler's files. They come from an "
-        "interpreter that makes the same calls as `repro.cpp`, and that lists them in a ledger. `repro.cpp` itself "
-        "was not launched.",
+        f"The launch {record.ending}. `{RUN_FOLDER}/` has its log and the profiler's files. The fuzzer did not "
+        "launch `repro.cpp` itself. It launched an interpreter that makes the same calls and records them in a ledger.",
         *("## Versions", _block("text", [f"{tool} {version}" for tool, version in record.versions.items() if version])),
         *("## Replay with rocprof-harness", _block("sh", [replay])),
     ]

@@ -25,14 +25,14 @@ _LAUNCHES_IF_REPRODUCIBLE, _LAUNCHES_IF_FLAKY, _MAX_TRIES = 3, 10, 6
 class Case(Struct):
     symptom: str
     outcome: Outcome
-    """The outcome of the smallest program that showed the symptom."""
+    """The test result of the smallest program that still failed in this way."""
     shown: int = 1
     launches: int = 1
-    """How often the smallest program was launched. `shown` is how many of those launches failed with the symptom."""
+    """The number of times that the smallest program was launched. It failed in this way in `shown` of them."""
     is_reduced: bool = False
     cpu_seconds: float = 0
     failures: list[Outcome] = field(default_factory=list)
-    """The campaign's failures that this case explains."""
+    """The results of the generated programs whose failure is attributed to this case."""
 
     @property
     def defect(self) -> str | None:
@@ -43,7 +43,11 @@ class Case(Struct):
         return self.shown < self.launches
 
     def explains(self, failure: Outcome, symptom: str) -> bool:
-        """True if shrinking `failure` could lead to this case. All failures from one known defect form one case."""
+        """True if `failure` probably has the same cause as this case, so that it needs no case of its own.
+
+        For a known defect, it is enough that both show that defect. Otherwise, the failed program must fail in the same
+        way, and must be able to shrink to this case's program.
+        """
         if self.defect or symptom in DEFECTS:
             return symptom == self.symptom
         # Under other settings, a check may report the same fault with another invariant.
@@ -70,9 +74,9 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
         return symptom in outcome.symptoms
 
     def measure_rate(program: Program) -> None:
-        """Launches the program again to measure how often it fails.
+        """Launches the program several more times to measure how often it fails.
 
-        The original failure is not counted, as it would bias the rate.
+        The launch that first revealed the failure is not counted, because it would make the rate look too high.
         """
         case.shown = case.launches = 0
         while case.launches < (_LAUNCHES_IF_FLAKY if case.is_flaky else _LAUNCHES_IF_REPRODUCIBLE):

@@ -17,7 +17,10 @@ AWKWARD_NAMES = (
     *MANGLED_NAMES,
 )
 MAX_EXECUTIONS, MAX_GPU_EXECUTIONS = 1500, 60
-"""A plan may execute at most this many steps, and this many steps that call HIP, which are slow on the emulator."""
+"""The limits on how many steps a generated program executes: in total, and of the steps that call HIP.
+
+The second limit is much lower because HIP calls are slow on the emulator.
+"""
 
 _MAX_DEPTH = 4
 _OUTERMOST_ONLY = (*plans.CHILDREN, "pause", "graph", "leave-thread")

@@ -43,7 +43,7 @@ class Target(Struct, frozen=True):
     is_mock: bool = False
     gpus: int = 0
     avoided: frozenset[str] = frozenset()
-    """The known defects that no program may trigger."""
+    """The ids of the known profiler defects that the fuzzer avoids triggering when it generates programs."""
 
     @property
     def is_rocprof_sys(self) -> bool:
@@ -54,7 +54,10 @@ class Program(Struct, frozen=True):
     plan: Plan
     settings: Settings = ()
     relation: tuple[str, str] | None = None
-    """The relation to test with further launches (see `relations.py`), and the name of the setting that they vary."""
+    """The metamorphic test for this program, if it has one, as the relation's name and a setting's name.
+
+    The test launches the program again with that setting changed, and compares the event counts (see `relations.py`).
+    """
 
     def setting(self, name: str) -> str:
         return dict(self.settings).get(name, BASE.get(name, ""))
@@ -68,7 +71,11 @@ class Program(Struct, frozen=True):
 
 
 def is_valid(program: Program, target: Target) -> bool:
-    """False if a working profiler would record nothing for this program, or write files that overwrite each other."""
+    """True if the program is a meaningful test of the profiler.
+
+    It is not meaningful if even a correct profiler would record nothing, or would give several processes the same
+    output file.
+    """
     plan = program.plan
     if not program.formats or (plans.steps_of(plan, plans.CHILDREN) and not program.is_on("USE_PID")):
         return False
@@ -112,7 +119,11 @@ def has_cached_trace(program: Program, target: Target) -> bool:
 
 
 def _checks(program: Program, target: Target) -> list[Document]:
-    """Returns the checks to add to `integrity`, which compares HIP calls, kernels and copies with the ledger."""
+    """Returns the checks that a fuzzed program needs in addition to the rule set `integrity`.
+
+    They cover the program's output, regions and child processes. `integrity` already covers HIP calls, kernels and
+    copies.
+    """
     lines = sum(one.runs for one in plans.steps_of(program.plan, ["print"]))
     checks: list[Document] = [{"id": "output-undisturbed", "output": PRINTED, "count": lines}]
     if target.is_mock:  # the mock profiler writes no profile, and records neither regions nor child processes

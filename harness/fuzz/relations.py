@@ -39,9 +39,10 @@ _FILTERED_CALLS = "hipSetDevice,hipStreamSynchronize,hipLaunchKernel"
 
 
 def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | None:
-    """Returns a random relation that applies to the program, with the setting to vary, or None if none applies.
+    """Chooses a random metamorphic test for the program, and returns the relation's name and the setting to vary.
 
-    The mock profiler has no flags or filters to test.
+    It returns None unless the profiler is rocprof-sys. With the mock profiler, the relations that test flags and
+    filters are never chosen, because the mock has neither.
     """
     if not target.is_rocprof_sys:
         return None
@@ -98,7 +99,10 @@ def _call_names(run: Run) -> list[str]:
 
 
 def _selectors(program: Program, run: Run) -> list[Mapping[str, str]]:
-    """Returns selectors for the events whose counts depend only on the plan."""
+    """Returns span selectors for the program's HIP calls, kernels and regions.
+
+    The counts of these events are the same in every launch of the program, so two launches can be compared by them.
+    """
     regions = dict.fromkeys(one.step.name for one in plans.recorded_regions(program.plan) if one.step.name)
     return [
         *({"kind": "hip", "name": call} for call in _call_names(run)),

@@ -128,9 +128,9 @@ def reproducer(plan: Plan) -> str:
 
 @cache
 def _helpers() -> list[tuple[list[str], str]]:
-    """Returns the names and the code of each helper in `reproducer.txt`.
+    """Parses `reproducer.txt` into its C++ helpers, and returns the names that each helper defines with its code.
 
-    Each helper follows a line that lists the names it defines, and uses only earlier helpers.
+    In the file, a line `== NAME ...` starts each helper. A helper may use only the helpers above it.
     """
     pieces = re.split(r"(?m)^== (.*)\n", Path(__file__).with_name("reproducer.txt").read_text())[1:]
     return [(names.split(), code.strip()) for names, code in zip(pieces[::2], pieces[1::2], strict=True)]

@@ -22,15 +22,17 @@ from harness.run.run import Run, open_run
 RULE_FILE, RUN_FOLDER = "rules.json", "run"
 HARNESS_ERROR = "harness-error"
 _TIMING_CHECKS = ("poll-rate", "stack-rate", "profile-totals")
-"""A campaign ignores these checks and invariants, because it keeps every core busy.
+"""The timing checks that the fuzzer ignores, because it keeps every core busy and they would raise false alarms.
 
-The profiler's timers may then be late, and a thread may lose its core between the profile's and the trace's readings of
-the clock. Both readings are still compared with the ledger.
+Under load, the profiler's sampling timers fire late. A thread can also be preempted between its timestamp for the
+profile and its timestamp for the trace, so that the two files disagree. Each file's times are still compared with the
+ledger.
 """
 _NOT_ABOUT_THE_PROFILER = ("ledger-has-regions", "known-defects")
-"""A campaign also ignores these checks.
+"""Two more checks that the fuzzer ignores, because they would raise false alarms.
 
-A generated process may have no regions, and one short program cannot show that a defect is fixed.
+The first requires regions, but a generated program may have none. The second reports that a known defect seems to be
+fixed, but a short program may simply not trigger the defect.
 """
 
 
@@ -44,7 +46,7 @@ class Outcome(Struct, frozen=True):
     folder: Path | None = None
     """The folder with the rule file and the run. It is kept only if there is a fault."""
     is_related: bool = False
-    """True if the program was launched again to test its relation."""
+    """True if the program was launched again with other settings, for a metamorphic test (see `relations.py`)."""
     cpu_seconds: float = 0
     """The CPU time that the profiler and the workload used."""
 
@@ -54,10 +56,10 @@ class Outcome(Struct, frozen=True):
 
 
 def symptom_of(finding: Finding) -> str:
-    """Returns a short name for what failed, by which the fuzzer groups findings.
+    """Returns a short name for what failed. The fuzzer groups failures by this name.
 
-    It is the id of the known defect, or else the check and the invariant. The number that a relation adds to a check id
-    is dropped.
+    For a known defect, the name is the defect's id. Otherwise it consists of the check's id and the invariant. A
+    numeric suffix of the id, such as `:3`, is dropped.
     """
     return finding.defect or titled(finding.id.partition(":")[0], finding.invariant)
 
@@ -65,7 +67,8 @@ def symptom_of(finding: Finding) -> str:
 class Runner:
     """Launches fuzzed programs and checks their output.
 
-    A forked worker inherits what the first launches learnt about the machine, but sets up its own `Series` of launches.
+    The runner probes the machine once, in the parent process. Each forked worker inherits that information, and then
+    creates its own `Series` object to launch programs.
     """
 
     def __init__(
@@ -121,7 +124,8 @@ class Runner:
         if result.verdict is Verdict.SKIP:
             return Outcome(program, skipped=result.checks[0].text)
         if self.options.inject and any("] Cannot inject " in line for line in run.log or ()):
-            return Outcome(program, skipped=f"the fault {self.options.inject} has nothing to change in the program")
+            reason = f"cannot inject the fault {self.options.inject}: the program produces no data that it applies to"
+            return Outcome(program, skipped=reason)
         findings = [
             # The path that the run has in a case's folder.
             replace(one, text=one.text.replace(str(run.folder), RUN_FOLDER))

@@ -8,7 +8,7 @@ from harness.fuzz.program import BASE, Settings, Target
 from harness.profiler.versions import has
 
 Factors = Mapping[str, Sequence[str | None]]
-"""The values to try for each setting. None keeps the setting's value from `BASE`."""
+"""Maps each profiler setting to the values to try. The value None stands for the fuzzer's default in `BASE`."""
 Pair = tuple[tuple[str, str | None], tuple[str, str | None]]
 
 _DOMAINS = BASE["ROCM_DOMAINS"]

@@ -46,9 +46,9 @@ def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
 
 
 def traits(program: Program) -> set[object]:
-    """Returns the program's settings, actions and non-default fields as a set.
+    """Returns the set of features that a program uses: its settings, its actions and its steps' non-default fields.
 
-    A program can shrink to another program only if it has all of that program's traits.
+    Shrinking only removes features. Program A can therefore shrink to program B only if `traits(B) <= traits(A)`.
     """
     found: set[object] = {*program.settings}
     for step, around, _ in plans.walk(program.plan):

@@ -42,10 +42,10 @@ class Space(Struct, frozen=True):
     def of(
         cls, seed: int, target: Target, features: Collection[str], modes: Sequence[str] = (DEFAULT_MODE,)
     ) -> "Space":
-        """Builds the space of programs that use the given features.
+        """Builds the set of programs that the fuzzer can generate from the given features.
 
-        The mock profiler records nothing for a CPU-only program, so it gets such programs only if no GPU feature is
-        selected.
+        The mock profiler records nothing for a program that uses no GPU. With the mock, CPU-only programs are therefore
+        generated only if the user selected no GPU feature.
         """
         families: list[Family] = []
         for on_gpu, own in ((True, plans.GPU_FEATURES), (False, plans.CPU_FEATURES)):
@@ -95,7 +95,7 @@ class Survey(Struct):
     left_out: dict[str, str]
     """The features and launch modes that cannot be tested here, each with the reason."""
     run: Run | None = None
-    """The first launch that was not skipped."""
+    """The output of the first probe program that could be launched, or None if all were skipped."""
 
 
 def survey(runner: Runner, features: Collection[str], modes: Sequence[str]) -> tuple[Survey, list[str]]:
@@ -132,7 +132,8 @@ def survey(runner: Runner, features: Collection[str], modes: Sequence[str]) -> t
 def _target(run: Run, is_simulated: bool, runner: Runner) -> Target:
     """Returns a description of the profiler and the machine that produced a run.
 
-    If `--launcher` names the mock profiler, the only sign of it is that the files are marked as simulated.
+    The mock profiler is recognised by its output files, which are marked as simulated. The option `--simulate` is not
+    enough to go by, because the user can also select the mock with `--launcher`.
     """
     assert run.record
     record, facts = run.record, Facts(run, Preset(), runner.options, {})

@@ -123,11 +123,11 @@ class CampaignSummary:
     def _coverage(self) -> Iterator[str]:
         names = dict.fromkeys(setting.partition("=")[0] for setting in sorted(self.settings))
         lists = {
-            "Features, with the number of programs": _with_counts(self.features),
+            "Features, and how many programs used each": _with_counts(self.features),
             "Not reached": ", ".join(
                 name for name, count in (*self.features.items(), *self.relations.items()) if not count
             ),
-            "Run, but not recorded by the mock profiler": ", ".join(self.unchecked),
+            "Features used, but not recorded by the mock profiler": ", ".join(self.unchecked),
             "Settings": f"{len(self.pairs):,} of {self.possible_pairs:,} pairs of values, of {', '.join(names)}",
             "Relations": _with_counts({"output-and-status": self.tested, **self.relations}),
             "Known defects avoided": ", ".join(sorted(self.space.target.avoided)),

@@ -16,7 +16,10 @@ from harness.result import Finding, Layer, Reason, Result, RunInfo, Status
 
 _NO_READINGS = (Effect.NO_SAMPLES, Effect.FEW_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
 _SHARED_CAUSE_THRESHOLD = 3
-"""The approximate number of a GPU's metrics or links that must fail in the same way to be given one cause."""
+"""The threshold for reporting several similar failures on one GPU as a single fault of that GPU.
+
+It takes at least this many slow links, or more than this many metrics that fail in the same way.
+"""
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.SKIP)
 
 _Group = list[Symptom]
@@ -28,7 +31,7 @@ class Cause(Struct, frozen=True, eq=False):
     """The worst status among the cause's findings."""
     title: str
     is_named: bool
-    """True if the title adds information to the first finding's message. Reports then show the title as a heading."""
+    """True if the title says more than the first finding's message does, so that reports show it as a heading."""
     layer: Layer | None
     problems: list[Problem]
     """The problems that the cause explains, with the most direct one first."""
@@ -82,9 +85,10 @@ def _groups(ordered: Sequence[Symptom]) -> list[_Group]:
 
 
 def _chains(ordered: Iterable[Symptom]) -> list[_Group]:
-    """Puts each symptom into the group of the first earlier symptom that explains it.
+    """Groups each symptom with the symptom that caused it. For example, a gap in the sampling causes a wrong total.
 
-    A warning also joins the group of a failure that the warning explains.
+    `ordered` must list failures before warnings, and causes before their consequences. If a warning turns out to be the
+    cause of a failure, it joins that failure's group.
     """
     groups: list[_Group] = []
     candidates: list[tuple[Symptom, _Group]] = []
@@ -112,10 +116,10 @@ def _joined(groups: Iterable[_Group], key: Callable[[_Group], Hashable | None]) 
 
 
 def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
-    """Merges the groups about different metrics of one GPU if they probably have the same cause.
+    """Merges findings about different metrics of one GPU into one group if they probably have the same cause.
 
-    That is assumed in three cases: the metrics all lack valid readings, they are XGMI read and write, or many of them
-    fail in the same way.
+    The metrics are merged if none of them has valid readings, or if many of them fail in the same way. The XGMI read
+    and write totals are also merged if both fail in the same way.
     """
 
     def place(group: _Group) -> tuple[object, ...]:
@@ -160,9 +164,10 @@ def _across_links(groups: Sequence[_Group]) -> list[_Group]:
 
 
 def _attach_to_gpu_failures(failures: Sequence[_Group], warnings: Iterable[_Group]) -> Iterator[_Group]:
-    """Adds warnings about a GPU's missing readings to that GPU's failure, and yields the remaining warnings.
+    """Moves the warnings about a GPU's missing readings into the failure that reports missing readings on that GPU.
 
-    This is done only if the failure concerns a single GPU and several metrics.
+    The report then shows one fault for the GPU. This applies only to a failure that concerns one GPU and several
+    metrics. The function yields the warnings that it did not move.
     """
 
     def lone_gpu(group: _Group) -> tuple[int, int | None] | None:
@@ -181,7 +186,7 @@ def _attach_to_gpu_failures(failures: Sequence[_Group], warnings: Iterable[_Grou
 
 
 def _by_problem(groups: Sequence[_Group]) -> list[_Group]:
-    """Merges the groups from the same check and invariant, if nothing more is known about their cause."""
+    """Merges the findings of unknown cause that have the same check, invariant and reason, so that they appear once."""
 
     def key(group: _Group) -> Hashable | None:
         first = group[0].first
@@ -195,10 +200,10 @@ def _by_problem(groups: Sequence[_Group]) -> list[_Group]:
 
 
 def folded(found: Iterable[Cause], result: Result) -> list[list[Cause]]:
-    """Groups the causes that a report shows together.
+    """Groups similar causes, so that a report can show each group as one entry.
 
-    Warnings and skips are grouped by check and reason. Failures are grouped if the same failure occurs on several
-    hosts.
+    Warnings and skips are similar if they have the same check and reason. Failures are similar if they are the same
+    failure on different hosts.
     """
     seen: Counter[object] = Counter()
 

@@ -26,21 +26,21 @@ _JUMP_FACTOR = 8
 _NON_PEAK_JUMP_FACTOR = 100
 
 Window = Sequence[tuple[Run, Mapping[int, float]]]
-"""A benchmark's latest runs, each with its measured values by measurement id."""
+"""The latest runs of one benchmark. Each run is paired with a mapping from measurement id to measured value."""
 
 
 class Benchmark(Struct, frozen=True, eq=False):
     """The runs of one rule set in one launch mode on one host, oldest first.
 
-    `runs` holds the runs that have measurements. It also holds any later runs that have none, so that missing
-    measurements are noticed.
+    Runs without measurements are left out, unless they come after the last run that has any. Those final runs are kept
+    so that the report can show that the measurements have disappeared.
     """
 
     rules: str
     mode: str
     runs: Sequence[Run]
     latest: Mapping[int, Measured]
-    """The latest value of each measurement that recent runs still report, by measurement id."""
+    """Maps the id of each measurement in the last few runs to its most recent value."""
 
     @property
     def host(self) -> str:
@@ -158,9 +158,10 @@ def version_changes(earlier: Run, later: Run) -> Iterator[tuple[str, str, str]]:
 
 
 def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
-    """Returns the latest value of each measurement, by id.
+    """Returns the most recent value of each measurement, keyed by measurement id.
 
-    It looks at the last few runs, since a site may alternate between settings that give different measurements.
+    It searches the last few runs and not only the last one. A site may alternate between configurations, and each
+    configuration may produce different measurements.
     """
     latest: dict[int, Measured] = {}
     for run in reversed(runs[-_RECENT_RUNS:]):
@@ -170,10 +171,10 @@ def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
 
 
 def _cause_key(move: Move) -> object:
-    """Returns a key that is equal for step changes that probably have one cause.
+    """Returns the key by which changes in a measurement are grouped when they probably have the same cause.
 
-    Changes are matched by the version change that came with them, because an upgrade may reach hosts on different days.
-    Without a version change, they are matched by date.
+    Changes that came with the same software upgrade get the same key, even if the hosts were upgraded on different
+    days. Changes that came with no upgrade get the same key if they happened on the same day.
     """
     return move.benchmark.rules, measures.title(move.latest), move.word, move.versions or move.since.time[:10]
 
@@ -197,10 +198,10 @@ def _last_move(values: Sequence[float], latest: Measured) -> Step | None:
 
 
 def _last_jump(values: Sequence[float], factor: float) -> Step | None:
-    """Returns the latest jump by at least `factor`, or None.
+    """Detects a sudden large change in a series, even if only the last value shows it.
 
-    The last value must differ by that factor from the value just before the jump, and from the median of all values
-    before the jump.
+    It returns the step if the last value is at least `factor` times larger or smaller than both the value just before
+    the step and the median of all values before the step. Otherwise it returns None.
     """
 
     def is_far(value: float) -> bool:
@@ -214,10 +215,11 @@ def _last_jump(values: Sequence[float], factor: float) -> Step | None:
 
 
 def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterator[Move]:
-    """Yields the measurements that have disappeared from the latest runs.
+    """Yields the measurements that earlier runs reported and the latest runs no longer do.
 
-    A measurement has disappeared if it has now been absent for longer than ever before. It has not if it is still taken
-    with another size or on another GPU. Kernel times are ignored, because a run stores only its longest kernels.
+    A measurement that comes and goes is yielded only once it has been absent for more runs than ever before. A
+    measurement that merely moved to another GPU or transfer size is not yielded. Nor are kernel times, because the
+    history stores only each run's longest kernels.
     """
     if all(own.keys() <= window[-1][1].keys() for _, own in window):
         return

@@ -38,7 +38,7 @@ class Item(Struct, frozen=True):
     fails: bool = False
     old: str | None = None
     new: str | None = None
-    """The verdict or version in NEW. `old` holds the one in OLD."""
+    """The value in NEW, if the item is a verdict or a version that changed. `old` is the value in OLD."""
     percent: float | None = None
     """The percentage by which the item takes longer in NEW than in OLD. It is negative if the item got faster."""
     hosts: tuple[str, ...] = ()
@@ -57,7 +57,10 @@ class Section(Struct, frozen=True):
 class Report(Struct, frozen=True):
     old: RunInfo
     new: RunInfo
-    """Describes the NEW run. For a fleet, it has the values that all of the runs share. `old` does the same for OLD."""
+    """The host, versions and other details of the NEW run. `old` has those of the OLD run.
+
+    When two fleets are compared, it has only the details that are the same for all runs of the fleet.
+    """
     descriptions: Mapping[str, str]
     """A one-line description of each side, under the keys `OLD` and `NEW`."""
     notes: Sequence[str]
@@ -87,7 +90,10 @@ class Report(Struct, frozen=True):
 
 
 def check(id: str, failures: Iterable[tuple[Reason, str]], otherwise: str) -> Iterator[Finding]:
-    """Yields a finding for each failure, or else one that passes."""
+    """Yields the findings of one check of a comparison, with a failed finding for each item of `failures`.
+
+    If there are no failures, it yields one passed finding with the message `otherwise`.
+    """
     findings = or_pass((failed(reason, text) for reason, text in failures), otherwise)
     return (replace(finding, id=id, rules="compare", run=1) for finding in findings)
 

@@ -78,9 +78,9 @@ def _machine_explains(cause: Symptom, result: Symptom) -> bool:
 
 
 def _in_same_files(cause: Symptom, result: Symptom) -> bool:
-    """True if `cause` occurs in the files in which `result` was found.
+    """True if the symptom `cause` was found in the same files as its possible consequence, `result`.
 
-    A fault in one file cannot explain a fault in another.
+    For example, damage to the trace cannot explain events that are missing from the database.
     """
     if cause.effect == result.effect != E.DAMAGED_FILE:
         return result.processes <= cause.processes
@@ -110,7 +110,11 @@ def _on_same_series(cause: Symptom, result: Symptom) -> bool:
 
 
 def causes_first(symptom: Symptom) -> tuple[bool, int, bool, bool, int]:
-    """Returns a sort key that puts failures first, then causes before their consequences, then wider faults first."""
+    """Returns a sort key that puts the most likely root cause first.
+
+    Failures come before warnings, and causes come before their consequences. Among otherwise equal symptoms, the one
+    that affects more files comes first.
+    """
     first = symptom.first
     return (
         first.status != Status.FAIL,

@@ -80,7 +80,7 @@ def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
     for folder in filter(Path.is_dir, inputs):
         is_inside = unresolved.is_relative_to(folder.resolve()) or unresolved.is_relative_to(_absolute(folder))
         if is_inside and not stream_of(path) and (_is_special(path) or not real.is_relative_to(folder.resolve())):
-            cause = f"the checked folder {folder} has a special file in that place, or a link that leads out of it"
+            cause = f"it is a folder, pipe or device in the checked folder {folder}, or a link that leads out of it"
             raise HarnessError(f"{path}: cannot write a report there: {cause}")
 
 

@@ -22,7 +22,7 @@ class Table(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True):
-    """The summary of either the real runs or the simulated runs in a history."""
+    """One section of a history's summary. Real runs and simulated runs each get their own section."""
 
     runs: list[Run]
     benchmarks: list[Benchmark]
@@ -37,7 +37,7 @@ class Part(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        return "Simulated runs, no evidence about the real profiler" if self.simulated else "Real runs"
+        return "Simulated runs, which are no evidence about the real profiler" if self.simulated else "Real runs"
 
 
 class Digest(Struct, frozen=True):
@@ -83,7 +83,10 @@ def _failing(history: History, failed: Sequence[Trend]) -> Iterator[Row]:
 
 
 def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
-    """Yields a row for each current warning. All hosts share the row, because a known defect warns on every host."""
+    """Yields a table row for each check that currently warns, with the hosts on which it warns.
+
+    The hosts are listed in one row, because a known profiler defect causes the same warning on every host.
+    """
     alike: dict[tuple[str, str, str | None], dict[str, list[Run]]] = {}
     for trend in found:
         if streak := trend.streak(WARN):

@@ -155,7 +155,10 @@ class History:
         return list(map(Run._make, self._connection.execute(query, list(map(_text, hosts))))) if self._format else []
 
     def statuses(self, run: Run, rules: str | None = None) -> Iterator[tuple[str, Mapping[str, str]]]:
-        """Yields each rule set of a run, or only `rules`, with the status of each of its checks."""
+        """Yields the name of each rule set that checked the run, with a mapping from check id to status.
+
+        If `rules` is given, only that rule set is yielded.
+        """
         # SQLite joins a run's rows into two strings, many times faster than Python could fetch them.
         query = f"""
             select rules, group_concat(id, '\n'), group_concat(status) from checks
@@ -164,9 +167,9 @@ class History:
             yield name, _by_id(ids, statuses)
 
     def invariants(self, run: Run, rules: str) -> Iterable[tuple[str, str | None, str]]:
-        """Returns the check id, name and status of each invariant that did not pass.
+        """Returns a (check id, invariant name, status) tuple for each invariant that did not pass in the run.
 
-        The name is None for the check's findings that have no invariant.
+        The invariant name is None for a finding that concerns the check as a whole.
         """
         query = "select id, invariant, status from invariants where run = ? and rules = ?"
         return self._connection.execute(query, (run.id, rules)) if self._format > 2 else ()
@@ -185,7 +188,7 @@ class History:
         return self._connection.execute(query, (run.id,)).fetchone() if self._format > 1 else None
 
     def checked_by(self, run: Run) -> str:
-        """Returns the names of a run's rule sets, joined with commas as `measured_under` returns them."""
+        """Returns the names of the rule sets that checked a run, sorted and joined with commas."""
         query = "select distinct rules from checks where run = ?"
         return ", ".join(sorted(rules for (rules,) in self._connection.execute(query, (run.id,))))
 

@@ -51,7 +51,7 @@ class Row(Struct, frozen=True):
 
     @property
     def remarks(self) -> list[str]:
-        """The text that follows the titles in the node's summary: the number of further causes, and the notes."""
+        """The remarks that follow the causes in a node's summary, such as "and 2 more causes", and the node's notes."""
         more = len({cause.title for cause in self.causes}) - _MAX_CAUSES
         return [f"and {counted(more, 'more cause')}"] * (more > 0) + self.notes
 
@@ -109,8 +109,9 @@ def _kind(cause: Cause) -> object:
 def _is_node_fault(cause: Cause, shared: set[object]) -> bool:
     """True if the cause is a fault of this particular node, so that the node should be drained.
 
-    If all nodes have the same failure, the rules or the command line are more likely wrong. A hardware failure counts
-    even then.
+    `shared` holds the failures that occur on every node. Those more likely come from wrong rules or a wrong command
+    line, so they are not node faults. The exception is a hardware failure, which is a node fault even if every node has
+    it.
     """
     was_tested = cause.lead.reason != Reason.NOT_STARTED and cause.lead.invariant != "record-readable"
     if cause.status != Status.FAIL or not was_tested or WAS_INTERRUPTED in cause.title:

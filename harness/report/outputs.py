@@ -31,7 +31,7 @@ class Outputs(Struct, frozen=True):
     inputs: tuple[Path, ...] = ()
     """The input files and folders on the command line. No report may overwrite them."""
     command: str | None = None
-    """The command line. The HTML report shows it if the run has no recorded command to repeat it."""
+    """The harness's own command line. The HTML report shows it as the way to repeat a run that recorded no command."""
     prometheus: Path | None = None
 
     @property
@@ -103,7 +103,11 @@ def as_json(result: Result) -> str:
 
 
 def invalidate_reports(outputs: Outputs) -> None:
-    """Overwrites earlier reports with an error when a command starts, so that a killed command leaves no old pass."""
+    """Replaces the reports of an earlier command with the error "the command did not finish".
+
+    This is done when a command starts. If the command is then killed, nobody can mistake an old passing report for its
+    result.
+    """
     for path in outputs.reports:
         invalidate_report(path, Result(errors=("the command did not finish",)), outputs.inputs)
 

@@ -76,7 +76,10 @@ def host_of(run: RunInfo) -> str:
 
 
 def grid(result: Result) -> dict[str, dict[str, Status | None]]:
-    """Returns the status of each rule set on each host, or an empty table if there is only one such pair."""
+    """Returns a table of statuses with a row for each host and a column for each rule set.
+
+    The table is empty if it would have only one cell.
+    """
     cells = grouped(result.checks, lambda check: (host_of(result.runs[check.run]), check.rules))
     if len(cells) < 2:
         return {}

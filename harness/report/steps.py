@@ -12,9 +12,10 @@ MIN_VALUES_AFTER = 2
 MIN_STEP_FRACTION = 0.05
 """The smallest step that is ever reported, as a fraction of the earlier level."""
 NOISE_FACTOR = 6
-"""The noise threshold, as a multiple of the median difference between consecutive values.
+"""A step counts only if it is this many times larger than the series' noise.
 
-The median is used because a step or an outlier hardly changes it.
+The noise is the median difference between consecutive values. The median is used because a step or an outlier hardly
+changes it.
 """
 
 

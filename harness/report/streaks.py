@@ -21,7 +21,7 @@ _NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
 _RECENT = 20
 
 _InvariantStatuses = dict[int, dict[str | None, str]]
-"""The invariants of one check that did not pass. It maps a run's id to each invariant's status character."""
+"""The statuses of one check's invariants that did not pass, as `{run id: {invariant name: status character}}`."""
 
 
 class Trend(Struct, frozen=True, dict=True):
@@ -35,9 +35,9 @@ class Trend(Struct, frozen=True, dict=True):
     """The check's status in each of `runs`, as one character per run."""
     invariant: str | None = None
     explained: frozenset[int] = frozenset()
-    """The ids of the runs in which the check's status came from named invariants.
+    """The ids of the runs in which the check failed or warned only because one of its invariants did.
 
-    Those invariants have their own trends, so the check is not reported a second time.
+    Each invariant has its own `Trend`. These runs are reported there, and not a second time for the check.
     """
 
     @property
@@ -128,9 +128,9 @@ def _by_invariant(trend: Trend, parts: _InvariantStatuses) -> Iterator[Trend]:
 
 
 def _invariant_status(invariant: str, parts: Mapping[str | None, str], of_the_check: str) -> str:
-    """Returns an invariant's status character in one run.
+    """Returns the one-character code for an invariant's status in one run.
 
-    If the check failed as a whole, for example on an unreadable file, the invariant counts as not run.
+    If the whole check failed, for example because a file was unreadable, the invariant counts as not run.
     """
     if invariant in parts:
         return parts[invariant]

@@ -73,7 +73,10 @@ def simulation_notice(runs: Sequence[RunInfo | RunRecord]) -> str:
 
 
 def real_parts(runs: Sequence[RunInfo | RunRecord]) -> str | None:
-    """Returns a phrase that says which software was real in all simulated runs, or None if the profiler was a mock."""
+    """Returns the notice for runs that used the real profiler on virtual or emulated GPUs.
+
+    It returns None if no run was simulated, or if any run used the mock profiler.
+    """
     simulated = [run for run in runs if run.simulated]
     if simulated and all(run.emulated for run in simulated):
         return _EMULATED

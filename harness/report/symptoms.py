@@ -15,10 +15,10 @@ ALL_METRICS = "*.*"
 
 
 class Effect(IntEnum):
-    """The kind of fault that a finding shows.
+    """The kind of fault that a finding shows, such as a damaged file or lost events.
 
-    The members follow the path of the data from the machine to the output files, so a cause sorts before its
-    consequences.
+    The order of the members matters. A fault that can cause other faults is listed before them, so sorting by effect
+    puts causes first.
     """
 
     OLD_SOFTWARE = auto()
@@ -51,7 +51,10 @@ class Effect(IntEnum):
     WRONG_SIZE = auto()
     WRONG_STREAM = auto()
     WRONG_FIELD = auto()
-    """Some other field of an event is wrong. Such findings are grouped only if they have the same invariant."""
+    """An event has a wrong value in a field that has no member of its own here.
+
+    Two such findings are assumed to have the same cause only if they come from the same invariant.
+    """
     SLOW = auto()
     OTHER = auto()
     """The finding has none of the effects above. It is never treated as the cause or consequence of another finding."""
@@ -101,7 +104,10 @@ _EVENT_EFFECT_BY_WORD = (
     (E.WRONG_SIZE, r"size"),
     (E.WRONG_STREAM, r"stream"),
 )
-"""Maps words in an invariant's name to the effect of its failure. For example, `thread` means a wrong thread."""
+"""Regular expressions that classify a failed invariant by its name.
+
+For example, if the name contains `thread`, the failure is classified as `WRONG_THREAD`.
+"""
 
 
 class Symptom(Struct, frozen=True, eq=False):
@@ -110,7 +116,10 @@ class Symptom(Struct, frozen=True, eq=False):
     findings: list[Finding]
     effect: Effect
     data: frozenset[str]
-    """The affected kinds of data, as names or wildcard patterns, or the name of the missing capability."""
+    """The kinds of data that the fault affects, such as a metric's name. Each may be a wildcard pattern.
+
+    For a check that was skipped because a capability is missing, it holds the name of that capability.
+    """
     files: frozenset[str]
 
     @property
@@ -119,22 +128,25 @@ class Symptom(Struct, frozen=True, eq=False):
 
     @property
     def processes(self) -> frozenset[tuple[str, ...]]:
-        """The affected processes, each identified by the numbers (such as the PID) in the paths of its files."""
+        """The affected processes. Each is identified by the numbers in its file paths, such as its PID."""
         return frozenset(tuple(re.findall(r"\d+", file)) for file in self.files)
 
 
 def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[Symptom]:
     def same_fault_key(symptom: Symptom) -> object:
-        """Returns a key that groups the same fault in two files of one process, even if the reported numbers differ."""
+        """Returns a grouping key under which a fault that shows in both a process's trace and its database counts once.
+
+        The message is not part of the key, because it may quote different numbers for the two files.
+        """
         if symptom.effect not in SAMPLE_EFFECTS | EVENT_EFFECTS | {E.WRONG_CLOCK}:
             return symptom
         one = symptom.first
         return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, symptom.processes
 
     def same_message_key(one: Finding) -> object:
-        """Returns a key that groups findings with the same message.
+        """Returns a key that groups findings with the same message and invariant.
 
-        The invariant is ignored for a missing file, which some checks report with an invariant and others without.
+        Findings about missing data are grouped by their message alone, because only some checks give them an invariant.
         """
         return one.run, one.status, one.gpu, one.sentence, one.reason == Reason.MISSING or one.invariant
 

@@ -25,15 +25,15 @@ _LAYERS_BY_TEXT = (
     (Layer.INSTALLATION, f"cannot open shared object|loading shared libraries|{KFD_DOES_NOT_OPEN}|/dev/dri"),
     (Layer.WORKLOAD, r"Unexpected mismatch at index|(Result|Data verification): FAILED"),
 )
-"""Regular expressions that identify the layer at fault from a finding's text.
+"""Regular expressions that decide from a finding's message whether hardware, installation or workload is at fault.
 
-Findings about log lines and about the machine's probe have no other field that gives the layer.
+They are needed for findings that quote the log or the probe of the machine, where the message is the only clue.
 """
 _PROFILER_LOG_LINE = r"\[P:\d+ T:\d+\]|\[rocprof"
 _USER_RULE_INVARIANT = r"(span|table|query|track)-"
-"""Matches the invariants of rules that users write.
+"""Matches the names of the invariants that come from user-written rules, such as a rule on a span count.
 
-Such a rule describes the user's program, so its failure does not prove that the profiler is wrong.
+If such a rule fails, the rule may be wrong about the user's program. The profiler is therefore not blamed.
 """
 
 
@@ -55,10 +55,10 @@ def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
 
 
 def _recognised_cause(group: Sequence[Symptom]) -> str | None:
-    """Returns the cause that a check recognised in the data, such as two swapped series, or None.
+    """Returns the specific diagnosis that a check attached to its finding, such as that two series are swapped.
 
-    That cause is ignored if a more basic fault explains the data. For example, a total that is half its expected value
-    may be due to a gap in the sampling.
+    It returns None if there is no diagnosis, or if a more basic fault makes the diagnosis unreliable. For example, a
+    total that is half its expected value may simply be due to a gap in the sampling.
     """
     is_direct = group[0].effect in (Effect.BAD_ENDING, Effect.FLAT_READING, Effect.FILES_DIFFER, Effect.WRONG_TOTAL)
     findings = [

@@ -47,7 +47,7 @@ def lines(history: History, hosts: Collection[str] = ()) -> Iterator[str]:
         yield from ("", f"{part.title}: {len(part.runs):,}")
         tables = [table for table in (part.failing, part.warning, *part.others) if table.rows]
         if not tables:
-            yield "  No check has failed, none is warning, and none has always been skipped."
+            yield "  No check has ever failed, currently warns, or was skipped in every run."
         if part.changes:
             yield from _change_lines(part.changes)
         elif part.benchmarks:

@@ -17,7 +17,11 @@ _CAUSES = {Reason.NO_GPU: "too few GPUs", Reason.NO_PROFILER: "no profiler", Rea
 
 
 def not_checked(result: Result) -> str:
-    """Returns a list of the launches that were skipped entirely, followed by the skipped checks of other launches."""
+    """Returns the text that lists what was not checked, for the report's last line.
+
+    It first names the launches that were skipped entirely, and then the individual checks that were skipped in other
+    launches.
+    """
     launches = grouped(result.checks, lambda check: (check.rules, check.run))
     skipped = {key: own for key, own in launches.items() if all(one.status is Status.SKIP for one in own)}
     if len(launches) == 1 and all(one.capability in CAPABILITIES for own in skipped.values() for one in own):

@@ -218,7 +218,7 @@ def test_an_ordinary_value_stays_only_if_a_finding_depends_on_it():
         log.write(f"{ORDINARY}\nterminate called after throwing an instance of 'int'\nPHASE=terminate called\n")
     made = bundled(folder)
     assert (made.result.verdict, leaks([ORDINARY])) == ("fail", [])
-    assert any("PHASE is not erased" in note for note in made.notes)
+    assert any("PHASE also occurs in the run's data" in note for note in made.notes)
 
 
 def test_a_finding_that_needs_a_secret_is_told_and_the_secret_goes():

@@ -73,7 +73,8 @@ def test_amd_smi_decides_for_a_run_of_this_host(amd_smi, failing, requires, comm
     calls = amd_smi({"gpu_data": gpus})
     outcome = failing(requires)
     assert outcome.code == (0 if lacking else 65)
-    assert (f"Skipped: held: the query needs {requires}, but `amd-smi {command}` shows no" in outcome.text) == lacking
+    cause = f"the run was made on this machine, and `amd-smi {command}` does not report this metric"
+    assert (f"Skipped: held: the query needs {requires}, but {cause}" in outcome.text) == lacking
     assert calls.read_text() == f"{command} --json\n"
 
 

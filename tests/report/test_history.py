@@ -82,7 +82,7 @@ def test_a_simulated_pass_does_not_mend_a_real_failure(database, add):
     add(1, grows="fail", counted="skip")
     add(2, grows="pass", counted="pass", simulated=True)
     real, simulated = shown(database).split("Simulated runs")
-    assert "Failing" in real and "Only ever skipped" in real and "No check has failed" in simulated
+    assert "Failing" in real and "Only ever skipped" in real and "No check has ever failed" in simulated
 
 
 def test_a_node_that_starts_again_is_no_longer_failing_and_one_that_crashes_mends_nothing(database, add):

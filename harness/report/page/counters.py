@@ -30,9 +30,10 @@ class Curve(Struct, frozen=True):
 def counter_plot(
     findings: Sequence[Finding], faulty_gpus: set[int | None], recording: Recording, file: str, other: Recording | None
 ) -> Plot | None:
-    """Plots the metric that the findings are about, for the faulty GPUs and for healthy GPUs.
+    """Plots the metric that the findings are about, on the faulty GPUs and, for comparison, on healthy GPUs.
 
-    `other` is a second recording of the same process. It is plotted too if the finding is a mismatch.
+    `other` is another output file of the same process, such as the database if `recording` is the trace. Its curve is
+    added if the finding reports a mismatch.
     """
     first = findings[0]
     metric = first.metric or ""

@@ -35,7 +35,10 @@ _COMPARED_BY = {
     "GPU samples": ("samples-agree",),
     "Between GPUs, KB": ("xgmi-matches-ledger", "samples-agree"),
 }
-"""The built-in checks that compare each row of counts. The report shows their statuses, and compares nothing itself."""
+"""Maps each row of the HTML report's table of event counts to the checks that compare those counts.
+
+The row shows the statuses of these checks. The report does not judge the counts itself.
+"""
 _WHY_COUNTS_DIFFER = {
     "HIP calls": "The runtime and libraries make calls that the ledger does not count, and a trace may stop early.",
     "Kernel launches": "Libraries launch kernels that the ledger does not count, and a trace may stop early.",
@@ -43,7 +46,8 @@ _WHY_COUNTS_DIFFER = {
     "Libraries make copies that the ledger does not count.",
     "Other regions": "Only the trace records allocations as regions, and some categories exist in only one format.",
     "GPU samples": "The first or last sample may be in only one file, and a legacy trace omits unsupported links.",
-    "Between GPUs, KB": "Links also carry overhead and other jobs' data, and sampling can miss the last transfers.",
+    "Between GPUs, KB": "Links also carry protocol overhead and other jobs' data. "
+    "Sampling can also miss the last transfers.",
 }
 
 
@@ -55,9 +59,9 @@ class HeatMap(Struct, frozen=True):
     faulty_links: dict[int | None, set[int | None]]
     """For each GPU, the links on which a check failed. A link of None means all of the GPU's links."""
     unused: set[tuple[int | None, int | None]]
-    """The (GPU, link) slots that have no link attached.
+    """The (GPU, link index) pairs for which the GPU has no physical XGMI link.
 
-    A slot counts as unused if its total has been 0 since boot, while another slot of the same GPU has a nonzero total.
+    A link is assumed to be absent if it has carried no data since boot, while another link of the same GPU has.
     """
 
     @property
@@ -75,7 +79,10 @@ class SourceCounts(Struct, frozen=True):
 
     @property
     def explanation(self) -> str | None:
-        """Explains why the counts may differ although no check failed. It is None if they agree or a check failed."""
+        """A note for the reader on why the counts may legitimately differ between the ledger, trace and database.
+
+        It is None if the counts are equal, or if a check found the difference to be a fault.
+        """
         differ = len({count for count in self.counts if count is not None}) > 1
         return (
             _WHY_COUNTS_DIFFER[self.what]
@@ -93,7 +100,7 @@ class Evidence(Struct):
     heat_file: str = ""
     source_counts: list[SourceCounts] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
-    """Maps the name of each of the run's files to the writer that produced it."""
+    """Maps the name of each of the run's files to a description of what wrote it, or to "unreadable"."""
     gpus: dict[int, str] = field(default_factory=dict)
     log: list[str] = field(default_factory=list)
 
@@ -112,7 +119,7 @@ def gather(
 ) -> Evidence:
     """Collects the details that the HTML report shows for one run.
 
-    `plots` names the metric to draw for each problem.
+    `plots` lists the plots to draw, each as a problem and the name of the metric that illustrates it.
     """
     evidence = Evidence()
     try:

@@ -34,7 +34,7 @@ Kind = tuple[str, str, measures.Key]
 
 
 class _Source(Struct, frozen=True):
-    """The one measurement that represents a host in a plot."""
+    """The measurement that is drawn as one host's line in a plot, such as the bandwidth of the host's slowest link."""
 
     benchmark: Benchmark
     measurement_id: int
@@ -107,10 +107,10 @@ def _rank(source: _Source) -> tuple[bool, bool, float]:
 
 
 def _sources(part: Part) -> dict[Kind, list[_Source]]:
-    """Chooses the measurement that represents each host in each plot.
+    """Chooses which measurement to draw for each host in each plot, since a host has one for each GPU or link.
 
-    It is the one that changed most, or the worst if none changed. Hosts with a change are listed first, and then the
-    other hosts from worst to best.
+    It chooses the measurement that changed most. If none changed, it chooses the host's worst. Hosts with a change are
+    listed first, followed by the other hosts from worst to best.
     """
     kinds: dict[Kind, dict[Benchmark, _Source]] = {}
     for change in part.changes:

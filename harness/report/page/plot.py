@@ -40,7 +40,7 @@ class Mark(Struct, frozen=True):
     title: str
     label: str
     row: int | None
-    """The row above the plot in which the label goes, or None if there is no room for it."""
+    """The text row above the plot in which the label is drawn. It is None if no row has room for the label."""
 
 
 class Plot(Struct, frozen=True):

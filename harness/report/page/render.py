@@ -99,7 +99,7 @@ def _plots(shown: Sequence[Cause]) -> list[tuple[Problem, str]]:
 def _headline(result: Result, fleet: Sequence[nodes.Row]) -> str:
     """Returns the report's headline."""
     if result.verdict == Verdict.ERROR:
-        return "The harness could not do all that was asked"
+        return "The harness could not complete the command"
     if result.verdict == Verdict.SKIP:
         return "Nothing was checked"
     failed = [check for check in result.checks if check.status == Status.FAIL]
