@@ -24,7 +24,7 @@ def cores() -> int:
 
 
 def share_among(processes: int) -> None:
-    """Tells a worker process that it shares the machine's cores with this many processes, itself included."""
+    """Records that this process is one of `processes` workers, so that `cores()` returns only its share."""
     global _sharing_processes
     _sharing_processes *= processes
 

@@ -30,7 +30,8 @@ def as_text(raw: bytes) -> str:
 def leads_outside(path: Path, folder: Path) -> bool:
     """True if the path is a symbolic link to a file outside the folder.
 
-    It is false if the link's target has the same file name as the link, because `cp -s` copies a run in that way.
+    A link such as `trace.proto -> /data/trace.proto`, where both names are the same, is exempt. Users make such links
+    when they copy a run with `cp -s`.
     """
     if not path.is_symlink():
         return False

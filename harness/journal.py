@@ -31,7 +31,10 @@ def pending_changes(database: Path) -> dict[str, Path]:
 
 
 def forget_super_journal(copy: Path) -> None:
-    """Edits the journal of a copied database so that it names no super-journal, which SQLite would delete."""
+    """Removes any reference to a super-journal from the journal of a copied database.
+
+    Otherwise, opening the copy would make SQLite delete the file that the journal refers to.
+    """
     if _names_a_super_journal(journal := Path(f"{copy}-journal")):
         with journal.open("r+b") as file:
             file.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
@@ -50,8 +53,8 @@ def refuse_unsafe_journals(database: Path) -> None:
             raise UsageError(f"{path}: expected a regular file, found a symbolic link, a hard link or a special file")
     if _names_a_super_journal(journal := Path(f"{real}-journal")):
         raise UsageError(
-            f"{journal}: this journal names another file, which SQLite would delete, so {database} is not opened; "
-            "rocprof-harness did not write this journal"
+            f"{journal}: this journal names another file, which SQLite would delete on opening {database}. "
+            "The database was therefore not opened. The journal was not written by rocprof-harness"
         )
 
 

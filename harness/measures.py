@@ -7,12 +7,15 @@ from harness.grouping import grouped
 from harness.result import Measured, Measurement
 
 PLACES = ("gpu", "source", "destination", "rank")
-"""The labels that give the location of a measurement. Measurements that differ only in these labels are peers."""
+"""The labels that say where a measurement was taken.
+
+Measurements that differ only in these labels are compared with each other, such as one bandwidth on GPUs 0 and 1.
+"""
 
 BANDWIDTH = "bandwidth"
-"""The name of the capability to measure real speeds. A run on simulated or emulated GPUs lacks it."""
+"""The capability that checks of speed require. Simulated and emulated GPUs lack it, as their speeds mean nothing."""
 KERNEL_TIME = "kernel_time"
-"""The name under which the history keeps a kernel's mean duration."""
+"""The measurement name that the `--history` database uses for a kernel's mean duration."""
 TOPOLOGY_MEASUREMENTS = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
 HIGHEST_RATES = {
     "link_bandwidth": (10_000, "GB/s"),
@@ -35,7 +38,7 @@ LABEL_VALUES = {
     "link": ("xgmi", "other"),
     "load": ("alone", "together", "resting", "shared"),
 }
-"""The values that the built-in workloads write for these labels. Other labels hold free-form names and numbers."""
+"""The valid values of each measurement label that has a fixed set of values. Other labels may hold any text."""
 _LEDGER_LABELS = ("workload", "rank", "load")
 _COPY_LABELS = (*_LEDGER_LABELS, "executor", "bytes", "model")
 BUILT_IN_LABELS = {
@@ -52,10 +55,10 @@ BUILT_IN_LABELS = {
 
 _SHORTEST_KERNEL_NS = 100
 _MAX_WAIT_NS = 10e9
-"""The longest plausible duration of one small copy or GEMM, in nanoseconds.
+"""The longest time that one small copy or GEMM can plausibly take, in nanoseconds.
 
-A small operation is dominated by latency, so a very low rate is accepted if it means that the operation took less than
-this.
+It lowers the minimum plausible rate for small operations, whose time is mostly latency. For example, a copy of 1 KB is
+plausible at any rate above 1 KB per 10 s.
 """
 _LOWEST_RATES = {"GB/s": 0.01, "GFLOPS": 2}
 """The lower limit of a rate, by unit.
@@ -74,7 +77,10 @@ def identity(measurement: Measurement) -> Key:
 
 
 def kind(measurement: Measurement) -> Key:
-    """Returns a key that is equal for measurements that differ only in their GPU, link or rank."""
+    """Returns a key for grouping comparable measurements, such as the same bandwidth on different links.
+
+    The key consists of the name, the unit, and all labels except the GPU, link and rank.
+    """
     return (
         measurement.name,
         measurement.unit,
@@ -108,7 +114,10 @@ def highest_possible(rate: Measurement) -> float:
 
 
 def lowest_possible(rate: Measurement) -> float:
-    """Returns the lowest plausible value of a built-in rate. It is 0 if the labels give no copy or matrix size."""
+    """Returns the lowest bandwidth or FLOPS rate that real hardware could plausibly give for this measurement.
+
+    The limit depends on the size of the copy or matrix. It is 0 if the measurement's labels do not give that size.
+    """
     return min(_LOWEST_RATES[HIGHEST_RATES[rate.name][1]], _operation_size(rate) / _MAX_WAIT_NS)
 
 
@@ -137,9 +146,9 @@ def performance(measurement: Measurement) -> float:
 
 
 def healthy_value(values: Iterable[float]) -> float:
-    """Estimates the value on healthy hardware as the upper quartile of the values.
+    """Estimates what healthy hardware achieves, by taking the upper quartile of the measured values.
 
-    The median would be too low, because one slow GPU out of three slows most of the links.
+    The median would be too low. With three GPUs, for example, one slow GPU slows down two of the three links.
     """
     ordered = sorted(values)
     return ordered[len(ordered) * 3 // 4]
@@ -207,5 +216,8 @@ def subject(measurement: Measured) -> str:
 
 
 def _end(measurement: Measured, label: str, gpu: int | None) -> str:
-    """Names one end of a link as `GPU n`. If the GPU's index is unknown, it uses the label, usually a PCI address."""
+    """Returns the display name of a link's source or destination, such as `GPU 2`.
+
+    If the GPU's index is unknown, it returns the measurement's label for that end, which is usually a PCI address.
+    """
     return measurement.labels.get(label, "") if gpu is None else f"GPU {gpu}"

@@ -18,9 +18,9 @@ Value = TypeVar("Value")
 
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
-"""An upper bound on the number of large columns that are in use at once while a file is checked.
+"""A safety factor: a NumPy column stays in memory only if the free memory is at least this many times its size.
 
-A column stays in memory if the free memory could hold this many columns of the same size.
+It is an upper bound on the number of large columns that are in use at once while a file is checked.
 """
 _M_ARENA_MAX = -8
 

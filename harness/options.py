@@ -25,7 +25,10 @@ class Options(Struct, frozen=True):
     timeout: float | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     gpus: tuple[int, ...] | None = None
-    """The profiler's indices of the GPUs to launch on. For existing output, they are the GPUs that the run used."""
+    """The GPUs to launch on, as the profiler numbers them.
+
+    When existing output is checked, this names the GPUs that the run used.
+    """
     force: bool = False
     simulate: bool = False
     emulator: Path | None = None
@@ -42,7 +45,7 @@ class Options(Struct, frozen=True):
     check: tuple[str, ...] = ()
     """Only checks whose ids match one of these patterns are reported. If there is no pattern, all are reported."""
     alone: bool = True
-    """True if this is the only launch that writes to `out`, so that `out` itself may be the run folder."""
+    """True if there is only one launch. The folder `out` can then be its run folder, with no subfolder."""
 
     @property
     def has_simulated_gpus(self) -> bool:
@@ -69,7 +72,10 @@ class Options(Struct, frozen=True):
 
 
 def _arguments(name: str, value: Any) -> list[str]:
-    """Returns an option's command-line values, one for each time that its flag must be given."""
+    """Converts an option's value to command-line values. The option's flag is repeated for each of them.
+
+    For example, `env={"A": "1", "B": "2"}` gives `["A=1", "B=2"]`.
+    """
     if name == "env":
         return [f"{variable}={text}" for variable, text in value.items()]
     if name in ("gpu_category_to_skip", "mode", "check"):

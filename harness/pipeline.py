@@ -98,7 +98,7 @@ def validate(
 
 
 def policy_of(options: Options) -> Policy:
-    """Returns the policy for these options.
+    """Returns the `Policy`, which adjusts the status of findings for flags such as `--strict` and for `--site`.
 
     It loads the site profile now, so that a mistake in the profile is reported before any launch.
     """
@@ -201,7 +201,10 @@ def check_paths(
 
 
 def _folders_in(paths: Sequence[Location], runs: Sequence[Run]) -> set[str]:
-    """Returns the names of all folders that lie between the given paths and the runs found under them."""
+    """Returns the names of the subfolders that lead to the runs, some of which may be node names.
+
+    For example, the path `fleet` and the run `fleet/gpu01/run1` give `gpu01` and `run1`.
+    """
     tops = set(map(Path, paths))
     return {
         part for run in runs for top in tops.intersection(run.path.parents) for part in run.path.relative_to(top).parts
@@ -216,10 +219,10 @@ def across_nodes(
     folders: Collection[str] = (),
     every_node: bool = False,
 ) -> Result:
-    """Adds findings for a fleet's slow nodes, and for nodes that the site profile lists but that have no run.
+    """Compares the nodes of a fleet, and adds a finding for each node that is slow or missing.
 
-    If all runs are from one node, the user is assumed to be rechecking that node. The other nodes are then not reported
-    as missing, unless `every_node` is set.
+    A node is missing if the site profile lists it but it has no run. If all runs come from one node, the user is
+    probably rechecking that node, so no node is reported as missing unless `every_node` is set.
     """
     result, policy = fleet.with_hosts_from_folders(result), replace(policy, rule_sets=rule_sets)
     site = policy.site if policy.site and (every_node or not fleet.is_recheck(result, policy.site, folders)) else None
@@ -240,7 +243,10 @@ def check(
     report_cache: ReportCache | None = None,
     by_run: Mapping[Run, OwnRules] | None = None,
 ) -> Result:
-    """Applies the rule sets to existing runs. If the user named none, `by_run` gives the rule sets for each run."""
+    """Checks existing runs against the rule sets, and returns the combined result.
+
+    If the user gave no `--rules`, the caller passes `by_run`, which maps each run to its own rule sets.
+    """
     for run in runs:
         if run.other_files and not (run.is_folder or run.formats or any(rules.preset.counters for rules in rule_sets)):
             expected = "expected a Perfetto trace or a rocpd database, because these rules check no hardware counters"
@@ -262,7 +268,7 @@ def check(
         return replace(result, checks=(*result.checks, *skips)), own
 
     if not (runs := [run for run in runs if is_wanted(rule_sets_for(run), policy.options.check)]):
-        raise UsageError("the checks that --check selects do not apply to these runs, which other rule sets launched")
+        raise UsageError("--check selects no check for these runs, because they were launched with different rule sets")
     results = []
     for result, own in each_run(runs, check_one, progress):
         results.append(result)
@@ -272,10 +278,12 @@ def check(
 
 
 def _rule_sets_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> list[RuleSet]:
-    """Returns the rule sets with which to check a run: the one that launched it, and any others that apply.
+    """Selects which of the user's rule sets to apply to one run.
 
-    Another rule set always applies if it has no workload. If it has a workload, it applies only if the user named it
-    without a pattern, and it launched none of the runs that are being checked.
+    The rule set that launched the run is applied, and so is every rule set that has no workload, such as `integrity`.
+
+    A rule set for another workload is usually meant for another run, and is left out. It is applied only if the user
+    gave its exact name and none of the runs was launched with it. `launched` names the rule sets that launched a run.
     """
     if not run.record:
         return list(rule_sets)

@@ -29,9 +29,9 @@ from harness.run.run import Run, open_run
 from harness.text import plain
 
 _LAUNCH = "launch"
-"""The name of a test item that every rule set has.
+"""The name of an extra pytest test that is added for every rule set.
 
-It reports on the launch, and on any finding that has no item of its own.
+That test reports the outcome of the launch itself, and any finding that belongs to no other test.
 """
 _RESERVED_MARKS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 SIMULATED_MARK = ("rocprof-harness", "simulated")
@@ -75,10 +75,9 @@ class CheckItem(pytest.Item):
             _report_outcome(result, [check for check in found if check.status is not Status.PASS], skip=True)
 
     def _is_ours(self, title: str) -> bool:
-        """True if findings with this rule set title belong to this item.
+        """True if a finding from the rule set called `title` should be reported by this test.
 
-        When existing output is checked, the item accepts its rule set's title in any launch mode, such as
-        `cpu/mpi:sample`.
+        A title may end in a launch mode, as in `cpu/mpi:sample`. A test of existing output accepts any mode.
         """
         return title == self.rules.title or (not self.rules.mode and title.rpartition(":")[0] == self.rules.name)
 
@@ -120,7 +119,10 @@ class Harness:
 
     @cached_property
     def planned(self) -> list[list[RuleSet]]:
-        """Returns the rule sets of each launch. For existing output, all rule sets form one group."""
+        """Groups the rule sets of `--harness-rules` by the launch that they check.
+
+        With `--harness-path` nothing is launched, so there is a single group.
+        """
         rule_sets = ruleset.load(self.config.option.harness_rules)
         if self.config.option.harness_path:
             return [rule_sets]
@@ -185,7 +187,7 @@ class Harness:
         options = replace(self.options(out), name=test, command=words, env=env or {}, timeout=timeout)
         result = self.launch(ruleset.load([rules]), options)
         if len(result.runs) > 1:
-            pytest.fail(f"rocprof() supports one launch, but the rules {rules} made {len(result.runs)}")
+            pytest.fail(f"rocprof() supports one launch, but the rule set {rules} made {len(result.runs)} launches")
         _report_outcome(result, result.checks, skip=result.verdict is Verdict.SKIP)
         return open_run(result.runs[0].path)
 

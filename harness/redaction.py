@@ -85,9 +85,10 @@ class Secrets:
                     content[start:end] = b"*" * len(secret)
 
     def _name_for(self, value: str, wanted: str) -> str:
-        """Returns the variable name that replaces this secret.
+        """Returns the NAME to use in the placeholder `${NAME}` for this secret.
 
-        A new secret gets the name `wanted`. A number is appended if that name already has a different value.
+        The name is derived from `wanted`. If it is already taken by another value, a number is appended, as in
+        `TOKEN_2`.
         """
         if value not in self._names:
             name = stem = _variable_name(wanted)

@@ -16,7 +16,10 @@ from harness.stored import from_json
 FORMAT = 1
 BEFORE_LOG_TAIL = "; the log ends:"
 EVENT_KINDS = ("calls", "kernels", "copies", "allocations", "regions", "stacks", "counters")
-"""The kinds of data whose status is reported for every run. Each sampled metric is reported as a further kind."""
+"""The kinds of profiler data whose trustworthiness the report shows for every run.
+
+The report also shows each metric that the run sampled, such as GPU power.
+"""
 
 
 class _StrEnum(str, Enum):
@@ -108,7 +111,11 @@ class Bar(Struct, frozen=True):
     """One bar in the timeline that the HTML report draws for a failure. Times are in ns from the start of the run."""
 
     role: str
-    """The bar's role: `call` for a HIP call, `work` for its kernel or copy, `wait` for the synchronising call."""
+    """What the bar represents.
+
+    It is `call` for a HIP call, `work` for the kernel or copy that the call started, or `wait` for the call that waited
+    for it.
+    """
     label: str
     start: int
     end: int
@@ -140,28 +147,34 @@ class Finding(Struct, frozen=True):
     run: int = 0
     """The index in `Result.runs` of the run that the finding is about."""
     peer: int | None = None
-    """The GPU at the link's other end."""
+    """For a finding about a link between two GPUs, the index of the second GPU."""
     capability: str | None = None
     """The capability that the run lacks, if the check was skipped for that reason."""
     defect: str | None = None
     """The id of the known profiler defect that explains the finding."""
     subject: str | None = None
-    """The object that the finding is about, such as one link.
+    """The object that the finding is about, such as one link or one kernel name.
 
-    Findings with the same subject are treated as the same fault, even if their numbers differ.
+    It is used to recognise two findings as the same fault when their messages quote different numbers.
     """
     expected: str | None = None
     seen: str | None = None
     """The value that a SQL query returned. `expected` holds what it was compared with."""
     log_tail: tuple[str, ...] = ()
     timeline: tuple[Bar, ...] = ()
-    """The spans that illustrate a kernel or copy that is out of order with its HIP call. They show the worst case."""
+    """The bars of a small timeline for the HTML report, if a kernel or copy is out of order with its HIP calls.
+
+    If several are out of order, the timeline shows the worst one.
+    """
     invariant: str | None = None
     """The name of the condition that failed. One check can test several conditions."""
     data: tuple[str, ...] = ()
     """The kinds of data that the finding shows to be wrong, such as `kernels`. `*` means all kinds."""
     compared_with: tuple[str, ...] = ()
-    """The sources that the data was compared with, such as `driver`. Only checks whose sources vary set this."""
+    """The references that the check compared the data with, such as `driver` for the driver's totals.
+
+    It is left empty by checks that always use the same references.
+    """
     cause: str | None = None
     """The likely cause, if it can be recognised from the data, such as two series that are swapped."""
     layer: Layer | None = None
@@ -177,7 +190,7 @@ class Finding(Struct, frozen=True):
 
     @property
     def sentence(self) -> str:
-        """The message without its GPU and the log's lines."""
+        """A short form of `message`, which omits the GPU's number and the lines quoted from the log."""
         comparison = "" if self.expected is None else f". Expected: {self.expected}, Got: {self.seen}"
         return self.text + comparison + (BEFORE_LOG_TAIL if self.log_tail else "")
 
@@ -253,7 +266,7 @@ class RunInfo(Struct, frozen=True):
     """A shell command that repeats this run."""
     notes: tuple[str, ...] = ()
     unapplied: tuple[str, ...] = ()
-    """The ids of the checks that did not apply, because the run lacks a source that they need, such as a ledger."""
+    """The ids of the checks that were not applied, because the run lacks data that they need, such as a ledger."""
     virtual_gpus: bool = False
     """True if the GPUs were simulated but the profiler was real."""
     mode: str | None = None
@@ -373,8 +386,8 @@ def skipped(reason: Reason, text: str, **where: Any) -> Finding:
 
 
 def or_pass(failures: Iterable[Finding], otherwise: str | None) -> Findings:
-    """Yields the failures. If there are none, it yields one passing finding with the text `otherwise`.
+    """Yields the failures, or one passing finding if there are no failures. `otherwise` is the text of that finding.
 
-    Pass None as `otherwise` if the check had nothing to examine. No passing finding is yielded then.
+    A check that had nothing to examine sets `otherwise` to None, so that it does not report a pass.
     """
     yield from list(failures) or ([passed(otherwise)] if otherwise else [])

@@ -42,9 +42,9 @@ KernelName = Annotated[
 
 
 def with_count(entry: dict[str, Any]) -> dict[str, Any]:
-    """Expands a rule's `count` into `min` and `max` bounds.
+    """Expands a check's `count` to its long form. For example, `3` becomes `{"min": 3, "max": 3}`.
 
-    If only `max` is given, `min` defaults to 1, because a misspelt name would otherwise pass with no matches.
+    If only a positive `max` is given, `min` is set to 1. Otherwise a misspelt name would match nothing and still pass.
     """
     if "count" not in entry:
         return entry

@@ -42,9 +42,9 @@ _NAMED_VALUES = (
         rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
     ),
 )
-"""The regular expressions that match a name and its value, each paired with a substring that every match contains.
+"""The patterns that match a name with its value, such as `TOKEN=abc`, as (substring, regex) pairs.
 
-They are slow to compile, so each is used only if the text contains its substring.
+The regexes are slow to compile, so each is tried only on text that contains its substring.
 """
 _KNOWN_FORMATS = (
     ("PASSWORD", r"://[^/\s:@]*:(?!\d+/|['\"]*\$\{)(\S+)@"),
@@ -60,9 +60,9 @@ _KNOWN_FORMATS = (
 )
 _PLAIN_FLAG = r"(?s)--[a-z]+([-_.][a-z0-9]+)*(=.*)?"
 _TAKES_ANY_VALUE = r"--?(passw(or)?d|passphrase|secret)"
-"""Matches the flags whose next argument is a secret even if it starts with `--`.
+"""Matches flags such as `--password`, whose next argument is always a secret, even if it starts with `--`.
 
-After any other flag, such as `--use-token`, an argument that starts with `--` is treated as the next flag.
+Other flags may take no value. In `--use-token --verbose`, for example, `--verbose` is not a secret.
 """
 _RANDOM_STRING = (
     r"(?=(?:\D*\d){3})(?=.*[A-Za-z])([A-Za-z0-9+]{24,}|[A-Za-z0-9+/]{24,}==?)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"

@@ -24,9 +24,9 @@ def meant_name(name: str, present: Collection[str]) -> str | None:
 
 
 def meant_part(part: str, present: Collection[str]) -> str | None:
-    """Returns the correct spelling of the substring `part`, or None if it does not look like a typo.
+    """Suggests a correction for `part`, a search string that was meant to occur inside a name in `present`.
 
-    The correct spelling is searched for inside each name in `present`.
+    Returns None if no name contains a similar string.
     """
     if len(part) < MIN_WORD_LETTERS:
         return None
@@ -36,10 +36,10 @@ def meant_part(part: str, present: Collection[str]) -> str | None:
 
 
 def _undecorated(name: str, present: Collection[str]) -> str | None:
-    """Strips spaces, quotes and a parameter list from a name, and returns the result if it is in `present`.
+    """Corrects a name that has extra spaces, quotes or a parameter list, such as `gemm(int)` for `gemm`.
 
-    The parameter list is not stripped if `present` has another overload of the function, because the user then meant
-    one particular overload.
+    Returns None if the corrected name is not in `present`. A parameter list is kept if `present` has another overload,
+    such as `gemm(float)`, because the user then meant one particular overload.
     """
     bare = name.strip().strip("\"'`^$;")
     plain = re.sub(r"\s*\(.*\)$", "", bare)
@@ -49,9 +49,9 @@ def _undecorated(name: str, present: Collection[str]) -> str | None:
 
 
 def _by_wildcard(name: str, present: Iterable[str], *, whole: bool) -> str | None:
-    """Returns a name in `present` that `name` would match if its wildcards were expanded.
+    """Suggests a name for a user who wrote a wildcard where none is supported, such as `gemm_nt` for `gemm*`.
 
-    Parameter lists are not searched, because a `*` there is a pointer.
+    Returns None if no name in `present` matches. Parameter lists are ignored, because a `*` there is a pointer.
     """
     first, *rest = _WILDCARD.split(name.strip().lstrip("^").rstrip("$"))
     if not rest:
@@ -112,7 +112,10 @@ def _plain(word: str) -> str:
 
 
 def _edits(pattern: str, word: str) -> int:
-    """Returns how many letters must be added, dropped, replaced or swapped for the pattern to match the word."""
+    """Returns the edit distance between a wildcard pattern and a word.
+
+    Adding, dropping or replacing a letter counts as one edit, and so does swapping two adjacent letters.
+    """
     rows = [list(range(len(word) + 1))]
     for i, letter in enumerate(pattern):
         above, row = rows[-1], [rows[-1][0] + (letter != "*")]

@@ -33,5 +33,5 @@ def read_stored(path: Path, version: int) -> Any:
             else f'its "format" is {written!r:.20}, which is not an integer'
         )
     if written > version:
-        raise UsageError(f"{path}: format {written} is newer than this release reads; upgrade rocprof-harness")
+        raise UsageError(f"{path}: format {written} is too new for this release; upgrade rocprof-harness")
     return document

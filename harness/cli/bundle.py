@@ -32,7 +32,12 @@ _GROUPS = {
 @click.option("--strict", is_flag=True, help="Check the run as `validate --strict` does.")
 @click.option("--no-skip", is_flag=True, help="Check the run as `validate --no-skip` does.")
 @click.option("--allow-known-defects", is_flag=True, help="Check the run as `validate --allow-known-defects` does.")
-@click.option("--keep", multiple=True, metavar="WORD", help="Do not erase this variable or argument. May be repeated.")
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="WORD",
+    help="Keep this variable or argument in the bundle instead of erasing it. May be repeated.",
+)
 def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...], **flags: Any) -> None:
     """Pack a run without its secrets, with a report.md to paste into a bug report.
 

@@ -1,4 +1,7 @@
-"""Provides what all commands share: grouped help, error messages, exit codes and invalidation of old reports."""
+"""Provides what all commands share: sections in `--help`, error messages and exit codes.
+
+After a usage error, it also overwrites the reports of earlier runs, so that CI cannot publish an old pass.
+"""
 
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
@@ -34,11 +37,17 @@ class InvalidatesReports(click.Command):
             raise
 
     def meant_command(self) -> click.Command | None:
-        """Returns the command that the user most likely meant to run."""
+        """Returns the command whose flags are used to find the report files on a mistyped command line.
+
+        By default that is this command. The top-level command overrides this method to guess the subcommand.
+        """
         return self
 
     def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
-        """Returns the reports on the command line that this command reads as input, which must not be overwritten."""
+        """Returns the report files that this command reads as input, such as the JSON results given to `compare`.
+
+        They are not overwritten after a usage error.
+        """
         return []
 
     def invalidate_reports(self, message: str, exit_code: int, written: Collection[Path] = ()) -> None:

@@ -40,8 +40,8 @@ _GROUPS = {
     "--rules",
     metavar="SET",
     multiple=True,
-    help="Check OLD and NEW with this rule set, and compare the verdicts.  [default: compare the verdicts in "
-    "each run's result.json; for a fleet, use the rule set that launched each run]",
+    help="Check OLD and NEW with this rule set, and compare the verdicts. By default, two runs are compared by "
+    "the verdicts saved in their result.json, and a fleet's runs are checked with the rule sets that launched them.",
 )
 @click.option(
     "--max-slowdown",
@@ -111,7 +111,7 @@ def _mistake_in(outputs: Outputs) -> str | None:
     stored = {(side / pipeline.RESULT_FILE).resolve() for side in outputs.inputs}
     for path in outputs.reports:
         if path.resolve() in stored:
-            return f"{path}: cannot write a report there: it would replace the run's own result"
+            return f"{path}: cannot write a report there, because it would overwrite the result of a compared run"
     return None
 
 

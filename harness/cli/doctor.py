@@ -97,7 +97,7 @@ def command(
         raise UsageError(f"--kfd describes another machine, so it cannot be combined with {others}")
     if write_site and os.path.lexists(write_site):
         raise UsageError(
-            f"{write_site} already exists, and overwriting it could lose its known failures; "
+            f"{write_site} already exists, and may list known failures that would be lost; "
             "choose another name, or remove it"
         )
     rule_sets = ruleset.load(rules or ruleset.built_in())

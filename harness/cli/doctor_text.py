@@ -58,7 +58,7 @@ def details(found: Document) -> Iterator[str]:
 
 
 def _rule_sets_title(found: Document) -> str:
-    return "Rule sets" if "tools" in found else "Rule sets, judged by the GPUs alone"
+    return "Rule sets" if "tools" in found else "Rule sets (only their GPU requirements were checked)"
 
 
 def _cpu_advice(found: Document) -> list[str]:
@@ -78,7 +78,7 @@ def _gpu_title(found: Document) -> str:
 
 
 def _cards(found: Document) -> list[list[Document]]:
-    """Returns the partitions of each card, in PCI order."""
+    """Groups the GPUs by physical card, in PCI order. A partitioned card has several GPUs."""
     gpus = sorted(found["gpus"], key=lambda gpu: (gpu["card"], gpu["pci"]))
     return list(grouped(gpus, lambda gpu: gpu["card"]).values())
 

@@ -37,9 +37,9 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class _Progress:
-    """Shows progress as one changing line on a terminal, or as an occasional line in a log.
+    """Shows progress. On a terminal it updates one line in place, and in a log it prints a line now and then.
 
-    It uses no thread, because a thread would not survive a fork.
+    It starts no thread, because the fuzzer forks worker processes, and forking is unsafe with a second thread.
     """
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ def command(
         raise UsageError("give either --count or --time, not both")
     for name in ("inject", "simulate_machine"):
         if flags[name] == "help":
-            raise UsageError(f"`validate --rules all --{name.replace('_', '-')} help` lists the possible values")
+            raise UsageError(f"to list the possible values, run `validate --rules all --{name.replace('_', '-')} help`")
     request = Request(
         random.randrange(1_000_000) if seed is None else seed,
         _features(features),

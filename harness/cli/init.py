@@ -55,12 +55,14 @@ def command(run: str, site: bool, max_slowdown: float | None) -> None:
         print_error("\n".join([f"{run}: the run fails these checks, so nothing is drafted from it", *found]))
         sys.exit(1)
     for one in merged(left_out):
-        click.echo(plain(f"warning: left out {', '.join(one.ids)}, which this run fails: {one.message}"), err=True)
+        click.echo(
+            plain(f"warning: the draft omits {', '.join(one.ids)}, which this run fails: {one.message}"), err=True
+        )
     if widened := [
         check["id"] for check in json.loads(text).get("checks", ()) if WIDENED in check.get("description", "")
     ]:
-        cause = "their times are too short or simulated, and so vary more"
+        cause = "very short or simulated times vary a lot between runs"
         click.echo(
-            f"note: the bounds of {listed(widened)} allow a slowdown of over {max_slowdown:g}%, since {cause}", err=True
+            f"note: the checks {listed(widened)} allow a slowdown of over {max_slowdown:g}%, because {cause}", err=True
         )
     click.echo(text, nl=False)

@@ -17,7 +17,11 @@ COMMANDS = (
 
 class LazyGroup(InvalidatesReports, click.Group):
     def meant_command(self) -> click.Command | None:
-        """Returns the subcommand with the closest name, so that a misspelt `compare` does not withdraw its inputs."""
+        """Returns the subcommand whose name is closest to the one that the user typed.
+
+        A usage error overwrites the reports named on the command line. Guessing that `compre` means `compare` protects
+        the reports that `compare` reads as input.
+        """
         from difflib import get_close_matches
 
         word = next((word for word in self._arguments if not word.startswith("-")), "")

@@ -51,13 +51,14 @@ _GROUPS = {
     "--sweep",
     "generated",
     is_flag=True,
-    help="Generate faults for every field in RUN's files, instead of using the catalogue.",
+    help="Generate faults for every field in RUN's files, instead of using the built-in list of faults.",
 )
 @click.option(
     "--only",
     metavar="WHAT",
     multiple=True,
-    help="Inject only the faults with this topic, name or pattern. May be repeated.",
+    help="Inject only some faults. Give a fault's name, a pattern such as 'db-*', or a topic such as xgmi. "
+    "May be repeated.",
 )
 @click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the outcome for each fault as JSON.")
 @click.option(

@@ -104,7 +104,8 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--gpu-category-to-skip",
         type=click.Choice(["instinct", "radeon", "apu"], case_sensitive=False),
         multiple=True,
-        help="Skip the queries in upstream's rule files that are tagged with this GPU category. May be repeated.",
+        help="In rule files from rocprofiler-systems, skip the SQL queries that are tagged with this GPU category. "
+        "May be repeated.",
     ),
     _path("--json", "FILE|-", "Write the result as JSON. With -, print only the JSON to standard output."),
     _path("--junit", "FILE", "Write JUnit XML."),

@@ -20,11 +20,13 @@ def invalidate_named_reports(
     error: Result,
     written: Collection[Path],
 ) -> None:
-    """Writes the error to each existing report that the arguments name, so that no old pass is left behind.
+    """Overwrites the old report files named in `arguments` with `error`, so that CI cannot publish an old pass.
 
-    A word counts as a report's path if it follows a report flag or an unknown flag. Any other word may be an input, and
-    is left alone. `other_flags` lists the command's remaining flags, or is None if the command is unknown. `written`
-    lists the reports that already contain the error.
+    The arguments could not be parsed, so the report files are guessed. A path counts as a report if it follows a report
+    flag, such as `--junit`, or an unknown flag. Any other path may be an input, and is left alone.
+
+    `other_flags` lists the command's flags that take no report, and is None if the command is unknown. The files in
+    `written` are skipped.
     """
 
     def takes_a_report(flag: str) -> bool:
@@ -40,10 +42,10 @@ def invalidate_named_reports(
 
 
 def _without_the_program(arguments: Sequence[str]) -> Sequence[str]:
-    """Returns the arguments without the user's program after `--`.
+    """Removes the user's own command, which follows `--`, from the arguments.
 
-    If the word after `--` is not a program, as in `-- strict`, the `--` is treated as a typo and the later arguments
-    are kept.
+    A user may also type `-- strict` by mistake for `--strict`. So if the word after `--` is not a program, only the
+    `--` is removed.
     """
     if "--" not in arguments[:-1]:
         return arguments

@@ -43,11 +43,15 @@ class Target(Struct, frozen=True):
     backend: str
     archs: tuple[str, ...] = ()
     small: bool = False
-    """True if the workloads get the same small default problem sizes as in a CPU build."""
+    """True if the workloads are built with small default problem sizes, as a CPU build always is."""
 
     @classmethod
     def amd(cls, machine: Machine, named: str | None = None) -> Target:
-        """Returns the build target for AMD GPUs. The architectures come from `named`, GPU_TARGETS or the machine."""
+        """Returns the build target for AMD GPUs.
+
+        `named` lists the architectures, as in `gfx90a,gfx942`. Without it, GPU_TARGETS is used, or else the
+        architectures of the machine's GPUs.
+        """
         archs = (named or os.environ.get("GPU_TARGETS", "")).replace(";", " ").replace(",", " ").split()
         return cls("amd", tuple(sorted(set(archs) or machine.code_archs(os.environ))))
 
@@ -85,10 +89,10 @@ def missing_rocm_headers(env: Mapping[str, str]) -> str | None:
 
 
 def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None], *, emulated: bool = False) -> Path:
-    """Returns the path of the library that provides virtual GPUs to the real profiler, and builds it if necessary.
+    """Builds the virtual GPU library if it is not cached, and returns its path.
 
-    The library is preloaded, and replaces rocprofiler-sdk and AMD SMI. On the emulator, both of those are real, and the
-    library only supplies the GPUs' metrics.
+    The library is preloaded into the real profiler, where it replaces rocprofiler-sdk and AMD SMI. With `emulated`, a
+    smaller library is built, which supplies only the GPUs' metrics.
     """
     if cause := missing_rocm_headers(env):
         raise HarnessError(cause)
@@ -135,9 +139,9 @@ def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) ->
 
 
 def _build_missing(products: Mapping[str, Path], compile_in: Callable[[Sequence[str], Path], None]) -> None:
-    """Builds the files in `products` that are not yet in the cache.
+    """Builds the files that are not yet in the cache. `products` maps each target's name to its cached path.
 
-    `compile_in(names, tree)` must build each one into the subfolder `tree/NAME`.
+    The callback `compile_in(names, tree)` does the build, and must put each target's file in the folder `tree/NAME`.
     """
     cache = cache_folder("builds")
     # The lock only avoids building twice. The atomic rename is what keeps the cache consistent.
@@ -171,7 +175,9 @@ def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
 
 def _compile_virtual_gpus(rocm: Path, targets: Sequence[str], tree: Path) -> None:
     source = shipped("apps") / "backends/virtual"
-    run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], targets, _VIRTUAL_GPUS, f"it used the headers in {rocm}")
+    run_cmake(
+        source, tree, [f"-DROCM_PATH={rocm}"], targets, _VIRTUAL_GPUS, f"the build used the ROCm headers in {rocm}"
+    )
 
 
 def run_cmake(

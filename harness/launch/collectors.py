@@ -26,7 +26,7 @@ class Collection(Struct, frozen=True):
     tool: Tool
     device: Device
     executable: Path | None = None
-    """The path of the tool's program, if the tool is not rocprof-sys."""
+    """The path of the tool's executable, such as `rocprofv3`. It is None for rocprof-sys."""
     events: tuple[str, ...] = ()
     lacks: Mapping[str, str] = field(default_factory=dict)
     """The hardware counters that could not be requested, each with the reason."""

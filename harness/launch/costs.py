@@ -13,7 +13,10 @@ from harness.files import write_atomically
 from harness.launch.folders import cache_folder
 
 _BUSY_SHARE = 0.6
-"""A launch counts as CPU-bound if it uses at least this fraction of the cores available to one job."""
+"""The CPU utilisation from which a launch counts as CPU-bound, as a fraction of its share of the cores.
+
+For example, with 8 cores and 4 parallel launches, a launch is CPU-bound if it keeps 1.2 cores busy on average.
+"""
 
 
 class Cost(Struct, frozen=True):

@@ -146,7 +146,10 @@ def draft_site_profile(found: Document) -> Document:
 
 
 def ctest_spec(found: Document) -> Document:
-    """Returns a ctest resource spec with one GPU of each usable card, so that no two tests share a card."""
+    """Returns a ctest resource spec that lists the usable GPUs.
+
+    Only the first partition of a partitioned card is listed, so that two tests never run on the same card.
+    """
     usable = sorted((gpu for gpu in found["gpus"] if gpu["visible"]), key=lambda gpu: gpu["index"], reverse=True)
     numbers = sorted({gpu["card"]: gpu["index"] for gpu in usable}.values())
     return {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": str(n), "slots": 1} for n in numbers]}]}

@@ -23,7 +23,7 @@ LACKS = {
     "kfd_events": "the emulator has no KFD events",
 }
 MEMORY_OF_A_GPU = 2 << 30
-"""The bytes of memory of an emulated GPU. This is host memory, so a real MI300X's size would exhaust the host."""
+"""The memory size of an emulated GPU, in bytes. It is small because it comes out of the host's RAM."""
 
 _SHADER_ENGINES = 4
 """The number of shader engines of an emulated GPU. rocprofiler-sdk accepts no other number."""
@@ -107,10 +107,10 @@ def find(path: Path, env: Mapping[str, str]) -> Path:
 
 
 def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, str]:
-    """Returns the profiler's settings with no hardware counters or KFD events, and with a limited polling rate.
+    """Adjusts the profiler's settings for a launch on the emulator.
 
-    The profiler aborts or stalls if it asks the emulator for counters or KFD events. `given` names the settings that
-    the user chose. A polling rate that the user chose is kept.
+    Hardware counters and KFD events are turned off, because the profiler would abort or stall. The polling rate is
+    capped, unless the user set it. `given` holds the names of the variables that the user set.
     """
     kept = {name: value for name, value in settings.items() if name != "ROCPROFSYS_ROCM_EVENTS"}
     if _DOMAINS in kept:

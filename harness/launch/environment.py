@@ -54,9 +54,10 @@ def settings(
 
 
 def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str, str]:
-    """Returns a setting that limits metric sampling to the GPU of a single-GPU workload, or else no setting.
+    """For a single-GPU workload, returns a ROCPROFSYS_SAMPLING_GPUS setting that selects only its GPU.
 
-    Polling all of a machine's GPUs can take too long for the requested sampling rate.
+    Polling all of a machine's GPUs can be too slow for the requested sampling rate. For any other workload, the result
+    is empty.
     """
     uses_the_first = preset.workload and preset.gpus_needed == 1 and not (preset.all_gpus or preset.args)
     if not uses_the_first or options.command or not (machine.visible and machine.numbers_known):
@@ -65,7 +66,7 @@ def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str,
 
 
 def for_prerequisites(prerequisites: Collection[str], host: Host) -> dict[str, str]:
-    """Returns the environment variables that turn on the launch's prerequisites, such as HSA_XNACK."""
+    """Returns the environment variables that the prerequisites need, such as `HSA_XNACK=1` for `xnack`."""
     variables = {"HSA_XNACK": "1"} if "xnack" in prerequisites else {}
     if "python" in prerequisites and (folder := python_bindings(host)[0]):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(folder), host.env.get("PYTHONPATH"))))

@@ -47,9 +47,10 @@ def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
 
 @contextmanager
 def plain_path(folder: Path) -> Iterator[Path]:
-    """Yields a path to the folder that the profiler will not alter. If necessary, it is a temporary symbolic link.
+    """Yields a path to the folder that is safe to use as the profiler's output path.
 
-    The profiler drops non-ASCII characters from its output path, and expands patterns such as `%p`.
+    The profiler drops non-ASCII characters from its output path, and expands patterns such as `%p`. If the folder's own
+    path has either, a temporary symbolic link to the folder is yielded instead.
     """
     if not _REWRITTEN.search(str(folder)):
         yield folder

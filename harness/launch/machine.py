@@ -32,7 +32,7 @@ class Machine(Struct, frozen=True):
     visible: tuple[Node, ...]
     """The accessible GPUs that no mask, such as HIP_VISIBLE_DEVICES, hides. They are in HIP's order."""
     numbers: Mapping[Node, int]
-    """The profiler's number for each GPU that it sees."""
+    """Maps each GPU that the profiler can see to the index that it has in the profiler's output."""
     numbers_known: bool
     metrics_revisions: Mapping[Node, str | None]
     no_access: str | None = None

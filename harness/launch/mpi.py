@@ -23,7 +23,10 @@ UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default
 
 
 def own_variables(*, shares_the_machine: bool) -> dict[str, str]:
-    """Returns the environment variables for an MPI command that the harness chose. A user's `--mpi` gets none."""
+    """Returns the Open MPI variables that allow oversubscription and, for parallel launches, turn off core binding.
+
+    They are not used if the user gave an MPI command with `--mpi`.
+    """
     return OVERSUBSCRIBE | (UNBOUND if shares_the_machine else {})
 
 
@@ -39,7 +42,10 @@ def parse(text: str, env: Mapping[str, str]) -> list[str]:
 
 
 def with_ranks(given: Sequence[str], preset: Preset, host: Host) -> list[str]:
-    """Returns the command that starts the MPI ranks, if any. A rank count in `--mpi` overrides the rule set's."""
+    """Returns the MPI command for a launch, such as `mpiexec -n 4`. It is empty if the launch does not use MPI.
+
+    `given` is the user's `--mpi` command. The rule set's number of ranks is appended, unless `given` has its own.
+    """
     if not preset.ranks or _RANKS.search(" ".join(given)):
         return list(given)
     starters = ("oshrun",) if "shmem" in preset.requires else ("mpiexec", "mpirun")

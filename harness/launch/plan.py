@@ -37,7 +37,7 @@ class Profiler(Struct, frozen=True):
     version: str | None = None
     rocm: str | None = None
     trouble: str | None = None
-    """The reason that the launcher's version is unknown, if it is."""
+    """The error message if the launcher's `--version` failed or printed no version."""
     is_mock: bool = False
     commit: str | None = None
 
@@ -87,7 +87,10 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
 
 
 def chosen_gpus(options: Options) -> tuple[tuple[int, ...] | None, str]:
-    """Returns the GPUs assigned to this launch, and what assigned them: `--gpus` or ctest's resource spec."""
+    """Returns the indices of the GPUs to launch on, and where that choice came from, for use in messages.
+
+    The choice comes from `--gpus`, or else from ctest's resource spec. The indices are None if neither names a GPU.
+    """
     if options.gpus is not None:
         return options.gpus, "--gpus"
     groups = [
@@ -109,10 +112,10 @@ def early_skip(
     env: Mapping[str, str],
     collection: Collection,
 ) -> Ending | None:
-    """Returns a skip if the machine has too few GPUs or no profiler, or else None.
+    """Returns why the launch must be skipped, such as too few GPUs or no profiler. Returns None if it can go ahead.
 
-    A workload that has `skip_on` patterns is launched even with only one usable GPU. It then prints a message itself if
-    it needs more.
+    Some workloads print their own message if they have too few GPUs, which the rule set matches with `skip_on`. Such a
+    workload is launched even if only one GPU is usable.
     """
     workload_decides = len(machine.usable_cards) == 1 and preset.skip_on and not options.command
     if not workload_decides and (cause := too_few_gpus(preset, machine, env)):
@@ -141,9 +144,9 @@ def skip_for_prerequisite(preset: Preset, tool: Tool, host: Host) -> Ending | No
 
 
 def skip_for_legacy_trace(about: Sequence[str], tool: Tool) -> Ending | None:
-    """Returns a skip if the rule set tests the legacy trace, but the collector is not rocprof-sys.
+    """Skips a rule set that tests rocprof-sys's legacy trace, if `--collector` selects another profiler.
 
-    The launch would be identical to that of the base rule set.
+    Other profilers have no legacy trace, so the launch would test nothing new. Returns None if there is no skip.
     """
     if tool.mode or "legacy_trace" not in about:
         return None

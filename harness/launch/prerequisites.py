@@ -51,7 +51,10 @@ class Host(Struct, frozen=True):
 
 
 def unmet_prerequisites(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
-    """Returns the cause of each unmet prerequisite. `required` adds ones with an argument, such as `rocm>=7`."""
+    """Tests all prerequisites, and maps the name of each unmet one to a message that explains it.
+
+    `required` lists further prerequisites to test, which take a parameter, such as `rocm>=7`.
+    """
     causes = {name: why_unmet(name, host) for name in (*PREREQUISITES, *required)}
     return {name: cause for name, cause in causes.items() if cause}
 
@@ -116,9 +119,10 @@ def _mpi(host: Host) -> str | None:
 
 
 def _kernel_setting(name: str, limit: int, capabilities: tuple[int, ...], absent: str | None, host: Host) -> str | None:
-    """Tests that a sysctl is at most `limit`, or that this process has one of the Linux capabilities that bypass it.
+    """Tests a sysctl that restricts profiling, such as `perf_event_paranoid`. Returns a message if it is too strict.
 
-    `absent` is the result if the kernel has no such setting.
+    The test passes if the value is at most `limit`, or if this process has one of the Linux `capabilities`. If the
+    kernel has no such sysctl, the function returns `absent`.
     """
     file = Path("/proc/sys/kernel", name)
     if not file.is_file():
@@ -141,7 +145,7 @@ def _gpu(kind: str, is_one: Callable[[Node], bool], host: Host) -> str | None:
 def _xnack(host: Host) -> str | None:
     if host.env.get("HSA_XNACK") == "0":
         return "HSA_XNACK=0 turns XNACK off; set HSA_XNACK=1"
-    return _gpu("an MI200 or later, as XNACK requires", lambda node: bool(re.match("gfx9(0a|[45])", node.arch)), host)
+    return _gpu("an MI200 or later, which XNACK needs", lambda node: bool(re.match("gfx9(0a|[45])", node.arch)), host)
 
 
 def _papi(host: Host) -> str | None:

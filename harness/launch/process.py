@@ -128,9 +128,10 @@ def last_lines(log: Path, count: int) -> str:
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float, watch: Callable[[float], None]) -> int | None:
-    """Returns the child's exit code, or None on a time-out.
+    """Waits for the child and returns its exit code. Returns None on a time-out.
 
-    It calls `watch` often at first, so that short-lived descendants are noticed.
+    While waiting, it calls `watch` to look for new child processes. The calls are most frequent at the start, so that
+    short-lived processes are not missed.
     """
     start = time.monotonic()
     while (elapsed := time.monotonic() - start) < timeout:

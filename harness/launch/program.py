@@ -74,10 +74,7 @@ class ProcessTracker:
                     self._note(process, interval)
 
     def _note(self, process: psutil.Process, interval: float) -> None:
-        """Records a process, and adds the time since the last poll to its lifetime.
-
-        The error averages out over the polls.
-        """
+        """Records that a process is alive, and adds one polling interval to the estimate of how long it has run."""
         with suppress(psutil.Error):
             if is_profilers_helper(" ".join(process.cmdline())):
                 self._helpers.add(process.pid)

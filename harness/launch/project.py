@@ -12,10 +12,10 @@ from harness.launch.folders import cache_folder, locked, plain_name
 from harness.text import listed
 
 _THIS_PROCESS = os.urandom(8).hex()
-"""A random id of this process, which its workers inherit. It is stored in each build tree that they configure.
+"""A random id for this invocation of the harness, which makes CMake configure each build tree once per invocation.
 
-A tree is thus configured once per command. The next command configures it again, because a library may have been
-installed in the meantime.
+The id is stored in the tree, and worker processes inherit it. The next invocation configures the tree again, because a
+library may have been installed in the meantime.
 """
 
 

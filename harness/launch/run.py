@@ -166,7 +166,7 @@ class Launch:
             self.secrets.erase_from(folder / LOG, self.log_patterns)
 
     def _workloads_variables(self, request: Request) -> dict[str, str]:
-        """Returns the launch's environment without the libraries that were preloaded for the profiler."""
+        """Returns the environment for running the workload with no profiler. It omits the launch's LD_PRELOAD."""
         return self.env | {name: value for name, value in request.settings.items() if name != "LD_PRELOAD"}
 
     def _commands(

@@ -25,7 +25,7 @@ _WALL_CLOCK_SAMPLERS = ("USE_PROCESS_SAMPLING", "SAMPLING_REALTIME")
 
 Say = Callable[[str], None]
 LaunchRules = Sequence[RuleSet]
-"""The rule sets that check one launch. The first of them names the program to launch."""
+"""The rule sets that are applied to the output of one launch. The first one defines the program to launch."""
 
 
 class Schedule(Struct, frozen=True):

@@ -29,7 +29,10 @@ class Series:
     """
 
     def __init__(self, options: Options, scratch: Path, say: Say, known: dict[object, Any]) -> None:
-        """`known` caches the results of probes and builds. Several series with the same options may share it."""
+        """Sets up the machine for the launches.
+
+        `known` is a cache for the results of probes and builds. Series with the same options may share one cache.
+        """
         self.options, self.say, self.known = options, say, known
         self._machine = ExitStack()
         self.root = self._machine.enter_context(simulation.machine_root(options, scratch))
@@ -47,7 +50,10 @@ class _Repeated(Launch):
         self._kind = (self.preset.workload, self.preset.gpus_needed, self.mode)
 
     def fill_folder(self) -> Path:
-        """Launches and returns the run folder. Prerequisites are tested only once for each workload and mode."""
+        """Runs the launch and returns its run folder.
+
+        The prerequisites are not tested again if the series has already launched this workload in this mode.
+        """
         profiler = self._series.known.get(self._kind)
         return self._launch(profiler, self._host(profiler)) if profiler else super().fill_folder()
 

@@ -39,7 +39,10 @@ def machine_root(options: Options, within: Path | None = None) -> Iterator[Path]
 
 
 def tools_root(root: Path, options: Options) -> Path:
-    """Returns the root folder in which to look for the profiler and ROCm. With the emulator, that is the real `/`."""
+    """Returns the file system root under which to look for the profiler and ROCm.
+
+    It is normally the machine's `root`, which may be simulated. The emulator uses the real tools, so there it is `/`.
+    """
     return Path("/") if options.emulator else root
 
 

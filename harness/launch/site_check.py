@@ -29,7 +29,10 @@ def check_site(site: Site, options: Options) -> Result:
     Device masks are ignored, because in a Slurm epilog they belong to the job that has just ended.
     """
     if not describes_a_machine(site):
-        raise UsageError(f"{site.name} requires no GPU, version or capability, so every machine would pass")
+        raise UsageError(
+            f"the site profile {site.name} has no requirement on GPUs, versions or capabilities, "
+            "so every machine would pass"
+        )
     env = masks.without(environment.inherited(options))
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
     record = RunRecord("", host_name(), started, simulated=options.has_simulated_gpus)
@@ -56,7 +59,11 @@ def check_site(site: Site, options: Options) -> Result:
 def _record_and_skips(
     record: RunRecord, machine: Machine, tools: Path, options: Options, env: Mapping[str, str]
 ) -> tuple[RunRecord, list[Finding]]:
-    """Returns the `run.json` record that a launch would write on this machine, and the skips that it could produce."""
+    """Describes this machine as a launch would, without launching anything.
+
+    It returns the contents of `run.json`, and the findings with which a launch would be skipped if it lacked GPUs or
+    the profiler. The site profile is then applied to both.
+    """
     collector, launcher = collector_of(options), find_launcher(tools, options, env)
     if collector and not options.launcher:
         launcher = find_tool(collector.name, tools, env)

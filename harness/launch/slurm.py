@@ -199,7 +199,10 @@ def _never_ran(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
 
 
 def _fail_if_no_gpu(job: _Job, check: Finding, run: RunInfo) -> Finding:
-    """Turns a `no-gpu` skip into a failure if the job got no GPU at all. With too few GPUs, it remains a skip."""
+    """Turns the skip `no-gpu` into a failure if the Slurm job had no usable GPU at all.
+
+    If the job had some GPUs, but fewer than the rule set needs, the finding remains a skip.
+    """
     if check.status is not Status.SKIP or check.reason is not Reason.NO_GPU:
         return check
     record = open_run(run.path).record

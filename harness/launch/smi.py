@@ -86,7 +86,10 @@ def _kilobytes(amount: Any) -> int | None:
 
 
 def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
-    """Returns the capabilities for which amd-smi prints "N/A" on every GPU, each with the subcommand that was used."""
+    """Finds the capabilities that the GPUs lack, because amd-smi prints "N/A" for them on every GPU.
+
+    The result maps each of these capabilities to the amd-smi subcommand that printed "N/A".
+    """
     queries = {name: question for name, question in _QUERIES.items() if name in capabilities}
     answers = {}
     for command in {question.command for question in queries.values()}:
@@ -98,9 +101,9 @@ def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
 
 
 def _shown(document: Any, fields: str) -> Iterator[bool]:
-    """Yields, for each key that matches the regex `fields`, whether it has a reading.
+    """Searches amd-smi's JSON for keys that match the regex `fields`, and yields True for each that has a reading.
 
-    It searches at every depth, because the layout differs between versions of amd-smi.
+    It yields False for each that is "N/A". All levels are searched, because the layout differs between versions.
     """
     if isinstance(document, list):
         for part in document:

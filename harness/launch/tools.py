@@ -39,10 +39,10 @@ def named_launcher(flag: Path | None, env: Mapping[str, str]) -> Path | None:
 
 
 def require_program(name: str, role: str, env: Mapping[str, str], *, try_cwd: bool = False) -> Path:
-    """Returns a program's absolute path, or raises UsageError.
+    """Finds a program and returns its absolute path. Raises UsageError if there is no such program.
 
-    With `try_cwd`, the working directory is searched before the PATH. Use it if the name came from a `Path`, which
-    drops a leading `./`.
+    With `try_cwd`, the working directory is searched before the PATH. That is needed for a name that was parsed by
+    `pathlib`, which turns `./app` into `app`.
     """
     if found := (try_cwd and _executable(str(Path(name).absolute()))) or _executable(name, env.get("PATH")):
         return found

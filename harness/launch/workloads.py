@@ -85,10 +85,10 @@ def plan_argument(preset: Preset, folder: Path) -> list[str]:
 
 
 def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:
-    """Builds the workloads of many launches together, which uses all cores and is faster than building them one by one.
+    """Builds the workloads of many launches in one parallel build, which is faster than building them one by one.
 
-    It leaves out workloads whose launches may yet be skipped. Build errors are ignored here, because each launch
-    reports its own.
+    A workload is not built here if its launch might be skipped, for example for lack of a GPU. Build errors are
+    ignored, because the launch that needs the workload builds it again and reports them.
     """
     if options.command or options.bin_dir:
         return

@@ -235,7 +235,7 @@ def opened(path: Path, *, writing: bool = False) -> Iterator[History]:
             connection.execute("begin immediate" if writing else "begin")
             # Read under the lock, so that of two writers only the first migrates.
             if (found := connection.execute("pragma user_version").fetchone()[0]) > FORMAT:
-                raise UsageError(f"{path}: format {found} is newer than this release reads; upgrade rocprof-harness")
+                raise UsageError(f"{path}: format {found} is too new for this release; upgrade rocprof-harness")
             yield History(connection, found)
             connection.execute("commit")
     except sqlite3.Error as error:

@@ -31,7 +31,8 @@ def as_bundled(
     }
     if len(settings) > 1:
         raise UsageError(
-            "these paths were not all bundled with the same rule sets and flags; choose the rule sets with --rules"
+            "the bundles among these paths store rule sets or flags that do not apply to all of the paths; "
+            "choose the rule sets with --rules"
         )
     if not (bundle := next(filter(None, bundles), None)):
         return rule_sets, policy

@@ -34,7 +34,10 @@ class OwnRules(Struct, frozen=True):
 
 
 def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
-    """Returns the rule sets that launched each run. For a node that left no output, the other nodes' are used."""
+    """Maps each run to the rule sets that launched it.
+
+    A node that wrote no output has no record of its rule sets, so it gets the rule sets of the other nodes.
+    """
 
     @cache
     def loaded(sources: tuple[str, ...]) -> OwnRules:

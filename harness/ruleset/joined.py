@@ -62,9 +62,9 @@ class Joined(Struct):
             renamed.check = replace(renamed.check, id=id)
 
     def _set_limits(self, source: Source, file: Address, id: str, limits: dict[str, Any]) -> None:
-        """Applies a `thresholds` entry to the check with this id.
+        """Overrides the limits of the check `id` with the values from a rule file's `thresholds` object.
 
-        If both this file and an included file have such a check, the entry applies to the included one.
+        If the file defines a check with that id and also includes one, the included check is the one that changes.
         """
         named = [entry for entry in self.entries if id in (entry.check.id, entry.written_id)]
         if not named:

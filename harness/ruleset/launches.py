@@ -44,7 +44,7 @@ def _has_run_settings(rules: RuleSet) -> bool:
 
 
 def with_extras(rules: RuleSet, extras: Sequence[RuleSet]) -> list[RuleSet]:
-    """Returns the rule set, followed by each of `extras` whose checks it does not already include."""
+    """Returns a list of `rules` and the `extras`, leaving out any extra whose checks are all in `rules` already."""
     own = _checks_without_location(rules)
     return [rules, *(extra for extra in extras if not all(check in own for check in _checks_without_location(extra)))]
 

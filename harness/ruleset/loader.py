@@ -32,7 +32,7 @@ class _File(Struct, frozen=True):
     source: Source
     real: Address
     part_of: Address
-    """The rule set that the file belongs to, which is the file itself or its folder."""
+    """The location of the file's rule set: the folder if the rule set is a folder, and otherwise this file."""
     includes: list[_Include]
 
     @property
@@ -77,7 +77,10 @@ def _rule_set(address: Address) -> RuleSet:
 
 
 def _merged_settings(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
-    """Returns a rule set's launch settings, description and `about` list. A later file overrides an earlier one."""
+    """Merges the top-level keys `run`, `description` and `about` of a rule set's files.
+
+    A later file overrides an earlier one. `about` lists the capabilities that the rule set tests.
+    """
     preset, description = Preset(), ""
     about: tuple[str, ...] = ()
     about_after: dict[Address, tuple[str, ...]] = {}
@@ -108,8 +111,8 @@ def _modes_of(files: _Files, own: Iterable[Address]) -> dict[Address, tuple[str,
             for key in sorted(file.source.document.keys() & {"run", "about", "thresholds"}):
                 raise file.source.error(
                     (key,),
-                    "this key is not allowed here, "
-                    "because a file that is included for only some modes can only add checks",
+                    'this key is not allowed here: the file is included with a "modes" restriction, '
+                    "so it can only add checks",
                 )
         for include in file.includes:
             for one in include.files:
@@ -126,10 +129,9 @@ def _transitive_includes(files: _Files) -> dict[Address, set[Address]]:
 
 
 def _with_log_patterns(preset: Preset, files: _Files) -> Preset:
-    """Returns the preset with `fail_on` and `must_print` set.
+    """Adds the log patterns `fail_on` and `must_print` from a rule set's files to its launch settings.
 
-    A file's patterns replace those of the files that it includes. The patterns of files that are included side by side
-    are combined.
+    If file A includes B and C, the patterns of B and C are combined. If A has patterns of its own, they replace both.
     """
     below = _transitive_includes(files)
     runs = {real: file.source.document.get("run", {}) for real, file in files.items()}

@@ -52,7 +52,10 @@ class Address(Struct, frozen=True):
         return self.path / MAIN_FILE if self.path.is_dir() else self.path
 
     def parts(self) -> list[Address]:
-        """Returns the rule files to read, in order. A variant counts as one file that includes its base rule set."""
+        """Returns the rule set's files in the order in which they are read.
+
+        For a variant, it returns only the variant's own address. The loader reads the base rule set as an include.
+        """
         if self.variant or not self.path.is_dir():
             return [self]
         try:

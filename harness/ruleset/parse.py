@@ -43,7 +43,10 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
 
 
 def with_run_settings(preset: Preset, source: Source) -> Preset:
-    """Applies a file's `run` object to a preset. `env`, `flags` and `timeouts` are merged; other keys are replaced."""
+    """Returns the launch settings in `preset`, updated with a rule file's `run` object.
+
+    The entries of `env`, `flags` and `timeouts` are added to the existing ones. Any other key replaces the old value.
+    """
     run = source.document.get("run", {})
     for key in ("skip_on", "fail_on", "must_print"):
         for index, pattern in enumerate(run.get(key, ())):
@@ -60,7 +63,10 @@ def with_run_settings(preset: Preset, source: Source) -> Preset:
 
 
 def _program(source: Source) -> Entry:
-    """Returns the preset fields for the file's workload or command. They replace the program of any included file."""
+    """Returns the launch settings that select the rule file's workload or command.
+
+    They also clear any workload or command that an included file has set, so that only one program is launched.
+    """
     run, folder = source.document.get("run", {}), source.path.absolute().parent
     none: Entry = {"workload": None, "project": None, "command": (), "args": run.get("args", ())}
     none["plan"] = run.get("plan")
@@ -101,9 +107,9 @@ def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
 
 
 def refuse_unknown(source: Source, place: Place, names: Iterable[str], known: Collection[str]) -> None:
-    """Raises an error for an unknown format or mode.
+    """Raises an error if a rule file names an output format or a launch mode that does not exist.
 
-    The schema does not list them, so that new ones can be added freely.
+    The JSON schema does not check these names, so that adding a format or a mode needs no change to the schema.
     """
     for name in names:
         if name not in known:

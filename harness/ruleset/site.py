@@ -39,7 +39,10 @@ def load_site(path: Path) -> Site:
 
 
 def _by_name(minimum: Minimum, beside: Path) -> Minimum:
-    """If a minimum refers to its rule set by a path, returns the minimum with the rule set's name in its place."""
+    """Replaces a rule file's path in the `rules` key of a site profile's minimum with the rule set's name.
+
+    Results identify rule sets by name, so a path such as `checks/gemm.json` would never match.
+    """
     rules, colon, mode = (minimum.rules or "").partition(":")
     path, variant = re.fullmatch(r"(.*?)(?:@([\w-]+))?", rules, re.DOTALL).groups()  # type: ignore[union-attr]
     if not (variant or path.lower().endswith(".json")) and ("/" not in rules or _is_in_a_built_in_group(rules)):
@@ -50,9 +53,9 @@ def _by_name(minimum: Minimum, beside: Path) -> Minimum:
 
 
 def _is_in_a_built_in_group(rules: str) -> bool:
-    """True if the text names built-in rule sets, as `cpu/mpi` and `counters/*` do, and so is not a path.
+    """True if text with a slash is a built-in rule set's name or pattern, such as `cpu/mpi`, rather than a path.
 
-    A misspelling of such a name counts too, so that it is reported as the user wrote it.
+    A typo such as `cpu/thraeds` also counts as a name, so that messages can quote it unchanged.
     """
     is_path = rules.startswith(("/", ".")) or rules.endswith("/")
     return not is_path and any(
@@ -61,7 +64,10 @@ def _is_in_a_built_in_group(rules: str) -> bool:
 
 
 def _name_elsewhere(path: Path) -> str:
-    """Guesses a rule set's name from a path that does not exist. The site profile may be from another machine."""
+    """Guesses a rule set's name from its path, such as `gemm` from `checks/gemm.json`.
+
+    It is used if the file does not exist here, as happens when the site profile was written on another machine.
+    """
     if path.name == "rules.json":
         return next((name for name in built_in() if path.parent.match(name)), path.stem)
     return path.stem if path.suffix.lower() == ".json" else path.name

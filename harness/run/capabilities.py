@@ -54,8 +54,8 @@ def missing_after_launch(
 ) -> dict[str, str]:
     """Returns the capabilities that a finished run lacks, each with the reason.
 
-    They come from `run.json`, the recordings and the caller. A capability is removed again if the recordings contain
-    its data.
+    It combines `run.json`, the recordings and the caller's `reported`. Recorded data can overrule them. For example,
+    `xgmi` is not missing if the recordings show XGMI traffic, whatever the probe found.
     """
     missing = dict(reported)
     archs = {agent.arch for recording in recordings for agent in recording.agents}

@@ -28,9 +28,10 @@ class Comparison(Struct, frozen=True, eq=False):
     kind: str
     ledger: Ledger
     rows: Source | None
-    """The ledger's individual events.
+    """The ledger's individual events, for comparing one by one.
 
-    It is None if the ledger has only totals, or the file's events cannot be paired.
+    It is None if only totals can be compared. That happens if the ledger lists no events, or if the profiler's file
+    lacks the threads and call times that are needed to match them.
     """
     recorded: Source
 
@@ -49,7 +50,10 @@ class Comparison(Struct, frozen=True, eq=False):
 
 
 def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comparison]:
-    """Returns a comparison with the ledger for each of these kinds of event that the file should record completely."""
+    """Prepares one comparison between the ledger and a profiler's file for each kind of event, such as kernels.
+
+    A kind is left out if the file is not expected to contain every event of that kind.
+    """
     if not (ledger := facts.ledger):
         return []
     found = []
@@ -62,7 +66,10 @@ def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comp
 
 
 def is_compared(kind: str, facts: Facts) -> bool:
-    """True if the ledger has events of this kind, and at least one of the process's files is compared with them."""
+    """True if any of the process's files is checked against the ledger for this kind of event, such as kernels.
+
+    It is false if the ledger has no such events.
+    """
     if not (ledger := facts.ledger) or not (
         ledger.count(kind) or facts.run.events(ledger, kind, is_seen_by_a_profiler)
     ):

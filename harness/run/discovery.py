@@ -33,13 +33,14 @@ class Artifact(Struct, frozen=True):
     path: Path
     format: str
     member: Member | None = None
-    """The one process to read from the file, if the file holds the merged data of several processes."""
+    """For a file that merges the data of several processes, the process that this artifact represents."""
     members: int = 1
     """The number of processes in the file."""
     runs_sql: bool = True
     """True if SQL checks run on this artifact.
 
-    A SQL query sees all of a merged file, so this is true for only one of the processes in that file.
+    A merged database has one artifact for each process, but a query always reads the whole file. Only one of those
+    artifacts runs the SQL checks, so that they run once.
     """
     contents: tuple[Member, ...] = ()
     """All processes that were found in the file."""
@@ -146,9 +147,9 @@ def is_merged(artifact: Artifact) -> bool:
 
 
 def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
-    """Returns the files that hold one process, and a separate artifact for each process in a merged file.
+    """Returns two lists: the single-process files, and one artifact for each process inside a merged file.
 
-    A process in a merged file is left out if an earlier file already has it.
+    A process that appears in several files of the list is not taken from a merged file a second time.
     """
     own_files = [one for one in artifacts if len(one.contents) < 2]
     seen = {member.key for one in own_files for member in one.contents}
@@ -161,9 +162,10 @@ def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
 
 
 def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> list[Artifact]:
-    """Adds each process of a merged file to the list of that process's other files, and returns the unmatched ones.
+    """Matches the processes inside merged files with their own files, such as a process's trace.
 
-    The search covers all folders, because a merged file is often in a different folder from the other files.
+    Each match is appended to that process's list in `processes`. The `members` that match nothing are returned. All
+    folders are searched, because a merged file is often in a different folder from the other files.
     """
     for keys in (_named_process, _recorded_processes):
         if not members:
@@ -181,10 +183,10 @@ def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> l
 
 
 def _likeliest_first(pairs: list[tuple[Artifact, Artifact]]) -> list[tuple[Artifact, Artifact]]:
-    """Sorts the possible pairings of a file with a process of a merged file, best match first.
+    """Sorts candidate pairs of (a process's own file, a process inside a merged file), best match first.
 
-    Process ids repeat across nodes. A pairing is therefore preferred if the file's path contains the process's host
-    name, and otherwise if their start times are closest.
+    There can be several candidates, because two nodes may use the same process id. A pair wins if the file's path
+    contains the process's host name. Otherwise, the pair with the closest start times wins.
     """
     named = {pair for pair in pairs if _path_names_host_of(*pair)}
     placed = {one for pair in named for one in pair}

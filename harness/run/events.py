@@ -69,7 +69,7 @@ class Events:
         )[0]
 
     def by_table(self, value: Callable[[EventTable], int]) -> Narrow:
-        """Returns a column in which every event has the value `value(table)` of its table."""
+        """Calls `value` once for each table, and returns an array that repeats the result for each of its events."""
         values = narrowed(np.array(list(map(value, self.tables)), np.int64))
         return np.repeat(values, [table.rows for table in self.tables])
 

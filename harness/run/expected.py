@@ -19,9 +19,10 @@ _ITERATIONS = re.compile(r"NUM_ITERATIONS=(-?\d+) NUM_SUBITERATIONS=")
 
 
 def makes_measurements(ledger: Ledger) -> bool:
-    """True if the ledger should contain measurements.
+    """True if the workload that wrote this ledger should have reported measurements, such as bandwidths.
 
-    That requires a built-in workload that verified its results, in a version that reports measurements.
+    It is false for a user's workload, for a workload that did not verify its results, and for a ledger from an old
+    release that had no measurements.
     """
     is_recent = ledger.measurements is not None or ledger.kernels_by_gpu is not None
     return ledger.workload in WORKLOADS and ledger.verified and is_recent
@@ -39,10 +40,11 @@ def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
 
 
 def invalid_load_labels(ledger: Ledger, run: Run) -> list[str]:
-    """Returns the `load` labels in the ledger that this launch cannot have produced.
+    """Returns the values of the measurement label `load` that are impossible for this launch.
 
-    A wrong label matters, because `resting` and `shared` exempt a measurement from checks. Only transferBench writes
-    `resting`, and only if NUM_ITERATIONS is negative. No workload writes `shared`, which the harness adds itself.
+    The values `resting` (the GPUs idled between copies) and `shared` (ranks shared a GPU) exempt a measurement from the
+    speed checks, so a wrong one could hide a slow GPU. Only transferBench writes `resting`, and only if NUM_ITERATIONS
+    is negative. No workload writes `shared`, which the harness adds itself.
     """
     counts = [match[1] for line in run.log or () if (match := _ITERATIONS.match(line))]
     if not counts and run.record and run.record.workload:
@@ -90,10 +92,11 @@ def _expected_from_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> 
 
 
 def missing_host_routes(ledger: Ledger) -> Iterator[tuple[str, int, int]]:
-    """Yields the CPU and NIC executors that have fewer measurements than the ledger has source-destination pairs.
+    """Finds missing bandwidth measurements for the copies that the CPU or a NIC performed.
 
-    Each item holds the executor, the number of pairs and the number of measurements. Only the numbers can be compared,
-    because these measurements name their endpoints by index and not by PCI address.
+    Each source-destination pair in the ledger should have a measurement. If some are missing, it yields the executor
+    (`CPU` or `NIC`), the expected count and the actual count. It cannot say which pair is missing, because these
+    measurements do not give PCI addresses.
     """
     for by in ("cpu", "nic"):
         routes = sum(one.by == by for one in ledger.copies)

@@ -46,7 +46,11 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def expected_formats(self) -> Sequence[str] | None:
-        """The formats that the run must have. If it is None, the settings decide between a trace and a database."""
+        """The output formats that the run must contain, such as `perfetto`.
+
+        It is None if neither the rule set nor the launch mode specifies them. The profiler's settings then decide
+        whether a trace or a database is expected.
+        """
         if record := self.run.record:
             return record.formats
         mode = next(iter(self.options.mode or self.preset.modes))
@@ -66,10 +70,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return self.run.settings.get(f"ROCPROFSYS_{name}")
 
     def is_program(self, region: str) -> bool:
-        """True if this is the name of the region that spans a whole program.
-
-        The profiler names it after the program.
-        """
+        """True if `region` is the top-level region, which the profiler names after the executable."""
         return any(region == PurePath(program).name for one in self.recordings for program in one.processes.values())
 
     def preset_setting(self, name: str) -> str | None:
@@ -137,7 +138,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def may_merge_threads(self) -> bool:
-        """True if this profiler's cached trace puts all threads on one track."""
+        """True if this profiler version may have the known defect that puts all threads on one track of the trace."""
         return self.may_have("threads-on-one-track")
 
     @cached_property
@@ -154,7 +155,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return self.recording("rocpd") or self.recordings[-1]
 
     def is_secondary(self, recording: Recording) -> bool:
-        """True if the recording is CSV or another secondary format, and its process also has a trace or database."""
+        """True if the recording is an extra file, such as a CSV file, of a process that has a trace or a database."""
         return recording.format not in process_formats() and any(map(self.recording, process_formats()))
 
     def recording(self, format: str) -> Recording | None:

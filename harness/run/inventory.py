@@ -34,10 +34,10 @@ def records_in(recording: Recording) -> Counter[str]:
 
 
 def span_kinds(spans: Spans) -> Counter[str]:
-    """Counts the spans of each kind of data.
+    """Counts the spans by kind of data, such as kernels, copies or regions.
 
-    A span's category usually gives its kind. The span's name is needed too on a stream's track, which mixes kernels and
-    copies, and for call stack samples.
+    The category of a span usually determines its kind. Kernels and copies on a stream's track share a category, so they
+    are distinguished by name. The spans that only wrap a call stack sample are not counted.
     """
     kinds: Counter[str] = Counter()
     for category, count in spans.count_by("category").items():
@@ -77,8 +77,8 @@ def metric_kind(metric: str) -> str:
 
 
 def kinds_of_metric(metric: str, recordings: Iterable[Recording]) -> set[str]:
-    """Returns the kinds of data that a metric's series belong to in these recordings.
+    """Returns the kinds of data, such as `counters` or `cpu.frequency`, under which the report lists a metric.
 
-    The metric's name is not enough, because only the series shows whether it is a hardware counter.
+    It examines the metric's series in the recordings, because a name alone does not identify a hardware counter.
     """
     return {series_kind(one, file) for file in recordings for one in file.metric(metric)} or {metric_kind(metric)}

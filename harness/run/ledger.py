@@ -31,10 +31,10 @@ class Copies(Struct, frozen=True):
 
 
 class Region(Struct, frozen=True):
-    """The totals of all calls of one region at one position in a thread's call tree.
+    """The call count and total time of one node in a thread's call tree.
 
-    The workload reads the clock just before and just after each begin and end of the region. That gives an inner and an
-    outer duration, and the duration that the profiler records must lie between them.
+    The workload times each call twice. The inner duration is measured just inside the region's begin and end markers,
+    and the outer duration just outside them. The duration that the profiler records must lie between the two.
     """
 
     name: str
@@ -45,19 +45,19 @@ class Region(Struct, frozen=True):
     inner_ns: int
     outer_ns: int
     shortest_ns: int
-    """The inner duration of the shortest call."""
+    """The duration of the shortest call, measured just inside the region's begin and end markers."""
     longest_ns: int
-    """The outer duration of the longest call.
+    """The duration of the longest call, measured just outside the region's begin and end markers.
 
-    `first_start` and `last_end` are also outer times, on `CLOCK_BOOTTIME`.
+    The timestamps `first_start` and `last_end` are also taken outside the markers, on `CLOCK_BOOTTIME`.
     """
     first_start: int
     last_end: int
     bytes: int = 0
     domain: str = ""
-    """The library that reports the region, such as `openmp`.
+    """The library whose calls the profiler records as this region, such as `openmp`.
 
-    If it is set, the ledger lists all of that library's regions.
+    Setting it declares that the ledger lists every region of that library.
     """
     opaque: bool = False
     """True if a library may make internal calls inside this region, which the ledger does not list."""

@@ -54,10 +54,12 @@ class _EventDetails(Details):
 def ledger_source(
     run: Run, ledger: Ledger, kind: str, other: Source, only: Collection[str] | None = None
 ) -> Source | None:
-    """Returns the ledger's events of one kind that a profiler should record, or None if there are none.
+    """Converts the ledger's events of one kind, such as kernels, to a `Source` that can be compared with `other`.
 
-    GPUs are numbered and HIP calls are spelt as in `other`, the profiler's file. If `only` is given, only events with
-    those names are returned.
+    `other` is the profiler's file. The result uses its GPU numbers and its spelling of HIP calls, and omits events that
+    no profiler records. `only` restricts the result to events with those names.
+
+    Returns None if no events remain.
     """
     events = run.events(
         ledger, kind, lambda table: is_seen_by_a_profiler(table) and (only is None or table.name in only)
@@ -90,7 +92,7 @@ def ledger_source(
 
 
 def arguments_of(table: EventTable) -> list[str]:
-    """Returns the table's fields that a profiler may record as call arguments of the same names."""
+    """Returns the names of the table's fields that are call arguments, which a profiler may record too."""
     if table.kind == "region":
         return [name for name in table.fields if name not in ("inner_start", "inner_end", "bytes")]
     return list(table.fields) if table.kind in ("call", "rccl") else []
@@ -105,9 +107,9 @@ def is_seen_by_a_profiler(table: EventTable) -> bool:
 
 
 def _is_allocated_by_hip(allocations: Events, run: Run, ledger: Ledger) -> Mask:
-    """Marks the allocations and frees of GPU memory, and those of `hipHostMalloc` and `hipHostFree`.
+    """Returns a mask of the allocations and frees that went through HIP, and that a profiler should thus record.
 
-    A workload may get other host memory without HIP, and the profiler does not record that.
+    That covers all GPU memory, and the host memory of `hipHostMalloc` and `hipHostFree`.
     """
     calls = run.events(
         ledger, "call", lambda table: bool(hip.allocates_on_host(table.name) or hip.frees_on_host(table.name))
@@ -123,10 +125,10 @@ def _name(table: EventTable) -> str:
 
 
 class _GpuNumbering:
-    """Maps each PCI address to the GPU index and agent index that the profiler's file should use.
+    """Translates the ledger's PCI addresses to the GPU indices and agent indices of the profiler's file.
 
-    If the run does not determine these indices, the file may use any numbers, as long as each GPU always has the same
-    number and no two GPUs share one.
+    Sometimes the right indices are unknown, for example under a device mask. The comparison then accepts any numbering
+    that maps the GPUs one to one.
     """
 
     def __init__(self, run: Run, ledger: Ledger, other: Source) -> None:
@@ -192,10 +194,10 @@ def _columns(kind: str, events: Events, places: _GpuNumbering, run: Run, ledger:
 
 
 def _is_on_own_gpu(copies: Events) -> Mask:
-    """Marks the copies whose stream belongs to the source GPU, or to the destination GPU if the source is the host.
+    """Returns a mask of the copies for which the profiler should record the same GPU as the ledger.
 
-    For any other copy, HIP passes the stream's GPU to the copy engine, so the profiler records a different GPU from the
-    ledger.
+    These are the copies on a stream of the source GPU, or of the destination GPU for a host-to-device copy. For a copy
+    on another GPU's stream, the profiler records the stream's GPU instead.
     """
 
     def is_own(table: EventTable) -> bool:
@@ -206,10 +208,10 @@ def _is_on_own_gpu(copies: Events) -> Mask:
 
 
 def _is_unstaged(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
-    """Marks the copies whose source or destination address reaches the copy engine unchanged.
+    """Returns a mask of the copies for which the profiler should record the same address as the ledger.
 
-    `end` is `source` or `destination`. The address is unchanged for GPU memory and pinned host memory. The runtime
-    stages other host memory through its own buffer.
+    `end` selects the `source` or the `destination` address. The addresses agree for GPU memory and pinned host memory.
+    HIP copies pageable host memory through a staging buffer, so the profiler sees that buffer's address.
     """
     blocks = run.events(ledger, "allocation", lambda table: table.labels.get("gpu") == HOST)
     is_on_a_gpu = copies.by_table(lambda table: table.labels.get(end) != HOST) > 0
@@ -217,10 +219,11 @@ def _is_unstaged(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
 
 
 def _has_own_stream(work: Events, run: Run, ledger: Ledger) -> Mask:
-    """Marks the kernels or copies whose stream handle identifies a single stream.
+    """Returns a mask of the kernels or copies whose stream can be compared with the profiler's stream id.
 
-    The null stream counts as one stream on all GPUs, as it does for the profiler. The other implicit streams are
-    excluded. So are created streams after the first `hipStreamDestroy`, because handles may then be reused.
+    That requires a stream handle that always means the same stream. The null stream qualifies, because the profiler
+    gives it one id on all GPUs. Other built-in handles, such as `hipStreamPerThread`, do not. A created stream
+    qualifies until the first `hipStreamDestroy`, after which HIP may reuse handles.
     """
     destroys = run.events(ledger, "call", lambda table: bool(hip.destroys_stream(table.name)))
     until = destroys["start"].min(initial=np.iinfo(np.int64).max)

@@ -21,9 +21,9 @@ class PeerTraffic(Struct):
 
     @property
     def least(self) -> int:
-        """The smaller of the sent and received KB.
+        """The traffic in KB that both the link's read counter and its write counter must show at least.
 
-        It is not known which direction the read and write counters each count, so each must show at least this amount.
+        It is the smaller of `sent` and `received`, because it is not known which counter measures which direction.
         """
         return min(self.sent, self.received)
 
@@ -31,10 +31,12 @@ class PeerTraffic(Struct):
 def peer_traffic(
     facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]
 ) -> list[tuple[int | None, PeerTraffic]] | None:
-    """Returns the XGMI traffic between a GPU and each of its peers according to the ledgers, or None with no ledger.
+    """Returns the XGMI traffic that the ledgers show for one GPU, as a list of (peer's index, traffic).
 
-    If the ledgers' PCI addresses cannot be mapped to GPU indices, it returns the traffic of the least busy GPU, which
-    is a lower bound for every GPU.
+    Sometimes it is unknown which PCI address in the ledgers is this GPU. The traffic of the least busy GPU is then
+    returned as a lower bound, with None for the peers' indices.
+
+    Returns None if there is no ledger.
     """
     if not ledgers:
         return None
@@ -52,9 +54,10 @@ def peer_traffic(
 
 
 def own_ledgers(facts: Facts) -> list[Ledger]:
-    """Returns this process's ledger, as a list of at most one.
+    """Returns a list that holds this process's ledger, or an empty list if the process has none.
 
-    The other ledgers are left out because the profiler samples only while its process runs, and may miss their traffic.
+    The ledgers of other processes are not included. Their traffic may occur while this process is not running, so this
+    process's samples need not show it.
     """
     return [facts.ledger] if facts.ledger else []
 

@@ -28,9 +28,12 @@ class Pattern(Struct, frozen=True):
     needs_gpu: bool = False
     """True if a matching line is harmless for a program that uses no GPU."""
     by_the_workload: bool = False
-    """True if the line comes from the workload itself, so that a profiler crash cannot be its cause."""
+    """True if the workload prints this error. It is then not treated as a side effect of a profiler crash."""
     exit_status: bool = False
-    """True if the line only reports the exit status. A workload may use a nonzero status to ask for a skip."""
+    """True if the line only reports a nonzero exit status.
+
+    Unlike other errors, it does not prevent a skip, because a workload may exit that way when it has too few GPUs.
+    """
     ambiguous: bool = False
     """True if a healthy program could print this line too.
 

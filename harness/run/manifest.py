@@ -25,7 +25,7 @@ class Manifest(Struct, frozen=True):
     """
     site: str | None = None
     switches: tuple[str, ...] = ()
-    """The options from `SWITCHES` that were on when the run was checked."""
+    """The flags that the run was checked with, out of `strict`, `no_skip` and `allow_known_defects`."""
     launch_rules: dict[str, str] = field(default_factory=dict)
     """Maps each rule file's path in `run.json` to its copy in the bundle."""
 

@@ -36,9 +36,9 @@ def measurements_of(run: Run, outlines: Sequence[Outline] = ()) -> tuple[Measure
 
 
 def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
-    """Yields, for each card, the percentage of the machine's cards that it reaches over XGMI.
+    """Yields an `xgmi_reach` measurement for each card: the percentage of all cards that it can reach over XGMI.
 
-    Bandwidth measurements cannot reveal a card that has lost all its XGMI links, because it has no links to measure.
+    This exposes a card that has lost all its XGMI links. Such a card has no XGMI bandwidth that could look slow.
     """
     cards = grouped((gpu for gpu in gpus if gpu.arch in _ALL_LINKED), lambda gpu: gpu.card)
     if len(cards) < 2:
@@ -52,8 +52,8 @@ def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
 def hives(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
     """Returns the XGMI hives, which are the groups of cards that are connected by XGMI.
 
-    It considers only architectures on which all cards should form one hive. Each card is represented by its first
-    partition.
+    Only models such as the MI300 are included, where a healthy machine has a single hive. A partitioned card is listed
+    once, as its first partition.
     """
     cards = {card: gpu for card, (gpu, *_) in grouped(gpus, lambda gpu: gpu.card).items() if gpu.arch in _ALL_LINKED}
     groups: list[set[int]] = []
@@ -88,9 +88,10 @@ def placed(measurement: Measurement, run: Run) -> Measured:
 
 
 def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]:
-    """Returns labels that are equal for links that should have the same bandwidth.
+    """Returns labels that classify the link between two GPUs, so that only links of the same type are compared.
 
-    The exception is the label `other`, used for PCIe and unknown links, whose bandwidths may differ.
+    An XGMI link gets `link=xgmi`. On the MI250, whose links differ in speed, it also gets its rated bandwidth. A PCIe
+    or unknown link gets `link=other`, and such links need not have equal bandwidths.
     """
     if not (source and destination and destination.card in source.xgmi_peers):
         return {"link": "other"}
@@ -138,10 +139,12 @@ def with_overheads(result: Result) -> Result:
 
 
 def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
-    """Returns the highest possible bandwidth between two cards in GB/s, or None if no limit applies.
+    """Returns the physical upper limit for a bandwidth measured between two cards, in GB/s.
 
-    The limit is the sum over all of a card's XGMI links, because some machines join two cards by several links. No
-    limit applies within one card, or to a kernel that only reads or only writes and so may never use the link.
+    The limit is the sum of all of a card's XGMI links, because some machines join two cards by several links.
+
+    Returns None if the limit is unknown, or if the data may not have crossed a link. The latter applies to a copy
+    within one card, and to a kernel that only reads or only writes.
     """
     source, destination = _ends(rate, gpus)
     if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:

@@ -76,10 +76,10 @@ def is_named_after(name: str, host: str) -> bool:
 
 
 def _is_node_link(link: Path, top: Path, peers: list[str]) -> bool:
-    """True if a symbolic link takes the place of a node's folder.
+    """True if a symbolic link stands where a node's run folder should be, so that the node has no run of its own.
 
-    The link must be named like a node. It must also be broken, point into another node's folder, or point outside
-    `top`.
+    An example is a link `gpu02` beside the folder `gpu01`. It counts if it is broken, points into another node's
+    folder, or points outside `top`.
     """
     alike = [peer for peer in peers if _name_pattern(peer) == _name_pattern(link.name)]
     target = Path(os.path.realpath(link))

@@ -16,14 +16,17 @@ class Outline(Struct, frozen=True):
     programs: dict[int, str]
     """The name of each program, keyed by process id."""
     pids: Mapping[Path, frozenset[int]]
-    """The process ids recorded in each of the process's files. Merged files and sets of CSV files are left out."""
+    """Maps each output file of this process to the process ids that appear in it.
+
+    Merged files and CSV files are not listed.
+    """
     host: str | None
     hip_calls: int
     only_lifetime: bool
     """True if the process recorded no call, kernel or region except the region around the whole program."""
     seconds: float
     fingerprints: frozenset[object]
-    """A fingerprint of each of the process's files. If two processes share a fingerprint, one file is a copy."""
+    """A fingerprint of the contents of each output file, for detecting a file that is a copy of another process's."""
     links: Mapping[tuple[str, int], float]
     """The highest link width and speed, keyed by metric and GPU.
 

@@ -27,9 +27,9 @@ _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 class Participants(Struct, frozen=True):
     gpus: tuple[int, ...]
-    """The profiler's indices of the GPUs that the run used.
+    """The GPUs that the run used, as the profiler numbers them.
 
-    For a partitioned card, this is the index of its first partition, because only that one reports all metrics.
+    A partitioned card is listed once, as its first partition, because only that partition reports all metrics.
     """
     source: str
     """How the GPUs were identified, such as `by the ledger`."""

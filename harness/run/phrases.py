@@ -1,7 +1,7 @@
-"""Defines the phrases that the reports search for to find out why a launch was skipped or did not finish.
+"""Defines the parts of some messages that must never be reworded.
 
-`run.json` stores these reasons only as text. The rest of a message may be reworded, but the phrases must not change,
-because the reports would no longer find the cause and layer in stored runs.
+`run.json` stores the reason for a skipped or unfinished launch only as a message. The reports search that message for
+these phrases to identify the cause, so changing a phrase would break the reports for existing runs.
 """
 
 NO_GPU_LISTED = "no AMD GPU is listed"

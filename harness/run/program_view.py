@@ -23,7 +23,7 @@ from harness.run.ledger_source import CATEGORIES
 
 
 class _Rows(Details):
-    """The details of existing spans, with some columns replaced."""
+    """Provides the per-span columns of `spans`, such as the thread, but takes those in `columns` from there instead."""
 
     def __init__(self, spans: Spans, columns: dict[Column, Narrow]) -> None:
         self._spans, self._columns = spans, columns
@@ -42,9 +42,10 @@ class _Rows(Details):
 
 
 def program_view(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
-    """Returns a process's events of one kind as the program saw them, and whether they can be paired one by one.
+    """Returns a process's recorded events of one kind, such as kernels, in the form in which the ledger lists them.
 
-    Events can be paired with the ledger's only if their threads and call times are known.
+    The second result is True if the events can be matched with the ledger's one by one. That requires the thread and
+    the start time of each event's HIP call.
     """
     if kind in ("allocation", "rccl"):
         return _only(source, source.table(BY_NAME[kind]).spans), True
@@ -68,7 +69,7 @@ def program_view(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
 
 
 def regions_on(source: Source, spans: Spans, threads: Ints) -> Source:
-    """Returns a source that holds these spans as plain regions, each assigned to the thread given in `threads`."""
+    """Converts the spans to regions for comparison with the ledger. `threads` gives the thread of each span."""
     category = np.full(len(spans), len(spans.strings))
     strings, details = [*spans.strings, CATEGORIES["region"]], _Rows(spans, {"thread": threads})
     return _only(source, listed_spans(strings, spans.name, category, spans.start, spans.end, spans.lane, details))
@@ -105,9 +106,9 @@ def _at_their_calls(
 
 
 def _graph_positions(work: Work, kernels: Ints) -> Narrow:
-    """Returns, for each kernel, the number of kernels that its graph launch dispatched before it.
+    """Returns each kernel's position within its HIP graph launch, counting from 0.
 
-    Dispatch ids give the order, because the times of short kernels are less exact than the gaps between them.
+    The kernels are ordered by dispatch id, because the timestamps of short kernels are too imprecise to order them.
     """
     positions = np.zeros(len(kernels), np.int32)
     if len(nodes := np.flatnonzero(work.of_call(work.calls.named(hip.launches_graph), False)[kernels])):
@@ -127,10 +128,10 @@ def _copy_records(work: Work) -> Ints:
 
 
 def _copies(work: Work, rows: Ints) -> Spans:
-    """Combines the records of each copy into one span, whose name is the copy's direction.
+    """Returns one span for each copy that the program made, named after its direction, such as `host-to-device`.
 
-    HIP may split a copy into several records, and stages it through the host if two GPUs have no peer access. If HIP
-    carried out a copy only with kernels, its direction, size, agents and addresses are unknown.
+    One copy can have several records, because HIP may split it or stage it through the host. These records are merged.
+    If HIP performed a copy only with blit kernels, its direction, size, agents and addresses are unknown.
     """
     spans, by_kernel, directions = work.spans[rows], work.is_kernel[rows], work.direction[rows]
     ids = np.where(work.call[rows] != NONE, work.call[rows], len(work.hip_calls) + work.ids[rows])

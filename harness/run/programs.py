@@ -28,7 +28,7 @@ def why_no_files(run: Run) -> str | None:
         fix = "after the --, name the program that the script starts, or write `python3 SCRIPT` for a Python script"
         return f"{program} is a script, and the profiler does not record programs that a shell or env starts; {fix}"
     if wrappers.leaves_no_files(program):
-        return f"the profiler does not follow {program} into another program; {wrappers.how_to_launch(program)}"
+        return f"the profiler does not record a program that {program} starts; {wrappers.how_to_launch(program)}"
     if run.log and not any("Finalizing rocprof-sys" in line for line in run.log):
         return (
             "the profiler never began to write its files; SIGTERM, SIGKILL, _exit() or a wrapping shell can cause that"
@@ -44,9 +44,9 @@ def ended_badly(run: Run) -> bool:
 
 
 def may_do_real_work(child: Child, run: Run) -> bool:
-    """True if a child process may do work that should be profiled, because it is not a system utility.
+    """True if a child process may be worth profiling. It is false for a system utility.
 
-    For a shell or another wrapper, its own children decide.
+    A shell or another wrapper is worth profiling if it started any program that is not a system utility.
     """
     below = [one for one in run.record.children if one.parent == child.pid] if run.record else []
     if below and wrappers.is_wrapper(child.program):
@@ -55,9 +55,9 @@ def may_do_real_work(child: Child, run: Run) -> bool:
 
 
 def unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
-    """Returns the child processes that the profiler missed.
+    """Returns the child processes that the profiler missed. `recorded` holds the ids of the processes with output.
 
-    These are children of a recorded process for which neither they nor any of their descendants wrote a file.
+    A child counts as missed if its parent has output, but neither the child nor any of its descendants has.
     """
     children = {pid: Child(pid, parent, "", 0) for pid, parent in forks(run.log or ()).items()}
     children |= {child.pid: child for child in run.record.children} if run.record else {}

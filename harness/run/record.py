@@ -104,7 +104,10 @@ class RunRecord(Struct, frozen=True):
     """The number of MPI ranks, each of which must have written output."""
     collector: str = "rocprof-sys"
     driver_xgmi: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
-    """`amd-smi`'s XGMI totals in KB, keyed by `before` or `after`, then PCI address, then `read` or `write`."""
+    """Each GPU's XGMI traffic counters before and after the launch, in KB, as read by `amd-smi`.
+
+    An example of an entry is `driver_xgmi["before"]["0000:05:00.0"]["read"]`.
+    """
     driver_links: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
     """`amd-smi`'s XGMI totals for each link, in KB.
 

@@ -19,7 +19,7 @@ _MAX_CACHED_FILE_BYTES = 2 << 30
 
 class ReportData(Struct, frozen=True):
     recording: Recording
-    """The recording without its spans and its database connection, so that a worker process can return it."""
+    """The recording, stripped of its spans and its database connection so that it can be sent between processes."""
     contents: Contents
     """The totals of the file's spans and series. It is empty if the file cannot be read."""
 

@@ -1,4 +1,4 @@
-"""Determines what a run's settings ask rocprof-sys to record. A result is None if the settings do not decide it."""
+"""Determines what a run's settings ask rocprof-sys to record, such as which metrics and hardware counters."""
 
 import re
 from collections.abc import Mapping
@@ -32,10 +32,10 @@ class RequestedSettings(Struct, frozen=True):
 
     @property
     def metrics(self) -> set[str] | None:
-        """The metric groups that AMD_SMI_METRICS selects.
+        """The metric groups that ROCPROFSYS_AMD_SMI_METRICS selects, such as `power`.
 
-        It is None if the setting is absent. It is also None if a group is unknown, because newer profilers then sample
-        all groups.
+        It is None if the selection is uncertain. That is the case if the variable is not set, or if it has an invalid
+        group name, which makes newer profilers sample all groups.
         """
         groups = set(words(self.settings.get("AMD_SMI_METRICS", "").lower()))
         if groups == {"none"}:
@@ -58,9 +58,10 @@ class RequestedSettings(Struct, frozen=True):
 
 
 def requested_settings(run: Run, recording: Recording) -> RequestedSettings:
-    """Returns the settings that are known to have applied to a recording.
+    """Returns the profiler's settings for a recording, limited to those whose values are certain.
 
-    It leaves out the settings that the launch command assigns itself, and those that `rocprof-sys-sample` overrides.
+    A value is uncertain if the launched command sets the variable again, as in `env ROCPROFSYS_TRACE=0 ./app`, or if
+    `rocprof-sys-sample` overrides it.
     """
     sampling = sampling_of(run)
     if recording.tool != "rocprof-sys" or not sampling.is_known:

@@ -38,7 +38,10 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     folder: Path
     processes: tuple[Process, ...]
     is_folder: bool
-    """True if the user named a folder, and false for single files. Only in a folder is an absent file a failure."""
+    """True if the user gave a folder, and false if they gave individual files.
+
+    A missing output file is a failure only if the user gave a folder.
+    """
     record: RunRecord | None = None
     ledgers: tuple[Ledger, ...] = ()
     log: list[str] | None = None
@@ -52,7 +55,10 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     reports: tuple[Artifact, ...] = ()
     """The report files, such as timemory profiles, causal experiments and coverage."""
     merged: tuple[Artifact, ...] = ()
-    """The `merged.proto` files. A merged trace is also listed in `processes` if the per-rank traces are absent."""
+    """The `merged.proto` files, each of which combines the traces of all MPI ranks.
+
+    If the ranks' own traces are absent, the merged trace takes their place in `processes`.
+    """
     metadata_files: tuple[Path, ...] = ()
     """The `metadata*.json` files, of which the profiler writes one for each process."""
     ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
@@ -75,12 +81,12 @@ class Run(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def uses_merged_trace(self) -> bool:
-        """True if `processes` has a merged trace in place of the ranks' own traces."""
+        """True if the MPI ranks' own traces are absent, so that their merged trace is checked instead."""
         return any(process[0] in self.merged for process in self.processes)
 
     @property
     def process_count(self) -> int:
-        """The number of processes in the run. A merged trace does not count as one if there are other files."""
+        """The number of processes in the run. A merged trace is counted as a process only if it is the only output."""
         return len(self.processes) - (len(self.processes) > 1 and self.uses_merged_trace)
 
     @property
@@ -210,9 +216,10 @@ def files_beside(path: Path) -> list[Path]:
 
 
 def _launch_folder(folder: Path) -> Path:
-    """Returns the run folder that contains this folder, or the folder itself if there is none.
+    """Returns the nearest folder at or above `folder` that has a `run.json`. If there is none, it returns `folder`.
 
-    A `run.json` that is three or more levels up may belong to another program, so it counts only if a log is beside it.
+    A `run.json` that is three or more levels up may be an unrelated file of the same name. It is accepted only if
+    `console.log` is beside it.
     """
     if _has(folder, record.FILE_NAME):
         return folder

@@ -35,7 +35,7 @@ class Timer(Struct, frozen=True):
 
 class CpuTime(Struct, frozen=True):
     seconds: list[tuple[int, float]]
-    """The index and the CPU seconds of each thread."""
+    """A (thread index, CPU seconds) pair for each thread."""
     is_complete: bool
 
 
@@ -97,8 +97,8 @@ class Sampling(Struct, frozen=True):
 def sampling_of(run: Run) -> Sampling:
     """Returns a run's sampling settings.
 
-    Launcher flags override the environment. Their values are taken from the settings that the launcher prints to the
-    log.
+    They come from the environment and from the launcher's flags, which take priority. The effect of the flags is read
+    from the log, where the launcher prints the variables that it sets.
     """
     log = run.log or []
     echoes = {

@@ -13,7 +13,7 @@ from harness.profiler.recording import Recording
 from harness.run.run import Run
 
 _MASKS = (("ROCR_VISIBLE_DEVICES",), ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"))
-"""The variables that mask visible GPUs, grouped in the order in which they are applied."""
+"""The environment variables that hide GPUs: first ROCr's, then HIP's. In each group, the first one set is used."""
 
 
 def sources_of(recordings: Sequence[Recording], run: Run, *, may_merge_threads: bool) -> tuple[Source, ...]:
@@ -35,9 +35,9 @@ def sources_of(recordings: Sequence[Recording], run: Run, *, may_merge_threads: 
 
 
 def coverage(recording: Recording, settings: Mapping[str, str]) -> Literal["exact", "window", "windows"]:
-    """Returns whether a file covers the whole run (`exact`), one time window, or several time windows.
+    """Returns how much of the run a file covers: all of it (`exact`), one time `window`, or several `windows`.
 
-    Settings such as TRACE_DELAY limit only a legacy trace. All other files cover the whole run.
+    Only a legacy trace can be limited to windows, by settings such as ROCPROFSYS_TRACE_DELAY.
     """
     if recording.format != "perfetto" or recording.mode == "cached":
         return "exact"
@@ -57,9 +57,9 @@ def _gpu_count(recording: Recording, run: Run) -> int:
 
 
 def _has_one_track(trace: Recording, recordings: Sequence[Recording]) -> bool:
-    """True if a cached trace may have merged several threads onto one track.
+    """True if the trace may show the known defect that puts the events of all threads on one track.
 
-    It is false if the database shows that the process really had only one thread.
+    That is suspected if a cached trace has only one thread, unless the database confirms that there was only one.
     """
     if trace.format != "perfetto" or trace.mode == "legacy":
         return False

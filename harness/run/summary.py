@@ -60,7 +60,7 @@ class Contents(Struct, dict=True):
     series: dict[tuple[str, int | None, int | None], Readings] = field(default_factory=dict)
     """The statistics of each series, keyed by its name in the file, its GPU and its link."""
     processes_with: Counter[str] = field(default_factory=Counter)
-    """The number of processes that have readings of each metric."""
+    """Maps each metric to the number of processes that have readings of it."""
     spans: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """The number of spans, keyed by category and then by name."""
     names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -142,7 +142,7 @@ class Summary(Struct):
     gpus: dict[int, str] = field(default_factory=dict)
     """Maps each GPU index to its model name, which is empty if no file gives it."""
     times: list[int] = field(default_factory=list)
-    """The first and last timestamp of each file's spans and of each series."""
+    """Timestamps from which the run's time range is computed: the first and the last of each file and each series."""
     reports: dict[str, Recording] = field(default_factory=dict)
 
     @property

@@ -48,12 +48,13 @@ def _renamed(counts: Mapping[str, int], plain: Callable[[str], str]) -> Counter[
 
 
 def _by_rank(counts: Iterable[int]) -> Counter[str]:
-    """Labels each GPU's launch count by its rank, from the busiest GPU to the least busy.
+    """Labels the GPUs' kernel launch counts as first, second and so on, from the highest count to the lowest.
 
-    The GPUs cannot be matched directly, because the profiler's files do not give their PCI addresses.
+    The ledger's counts and the profiler's are compared in this sorted order. They cannot be matched by GPU, because the
+    profiler's files have no PCI addresses.
     """
     ranked = enumerate(sorted(counts, reverse=True), start=1)
-    return Counter({f"on GPU number {rank} in order of most launches": count for rank, count in ranked})
+    return Counter({f"on the GPU that ranks #{rank} by launch count": count for rank, count in ranked})
 
 
 def _of_copies(ledger: Ledger, spans: Spans) -> Iterator[Totals]:
@@ -75,7 +76,7 @@ def names_in(threads: Iterable[Thread]) -> set[str]:
 
 
 def tree_of(threads: Iterable[Thread]) -> Tree:
-    """Returns the merged call tree of these threads, such as all threads that had the same thread id in turn."""
+    """Merges the call trees of these threads into one. This is needed when Linux reuses a thread id, for example."""
     return joined(((*region.within, region.name), region) for thread in threads for region in thread.regions)
 
 
@@ -105,9 +106,10 @@ def counts_in(trees: Iterable[Tree]) -> Counter[str]:
 
 
 def innermost_only(tree: Tree, names: Collection[str]) -> Tree:
-    """Returns the call tree with the children of the named regions moved up to those regions' parents.
+    """Flattens the regions in `names`, so that nothing is nested inside them in the call tree.
 
-    If a named region is nested in itself, only its innermost level is kept.
+    For example, with `names = {"a"}`, the path `main/a/b` becomes `main/b`. If such a region is recursive, as in
+    `main/a/a`, only its innermost level is kept, as `main/a`.
     """
     kept = (
         (path, region)

@@ -13,9 +13,9 @@ from harness.run.manifest import is_inside
 from harness.scratch import NO_ROOM, no_room
 
 NOWHERE = ".left-out"
-"""The target of the broken links that replace a run's pipes and unsafe links in a bundle.
+"""A file name that never exists in an unpacked bundle, because an archive member with this name is refused.
 
-An archive member with this name is refused, so these links can never lead to a file.
+When a run is bundled, each pipe or unsafe link in it is replaced with a broken link to this name.
 """
 MAX_MEMBERS = 200_000
 _BASE_ALLOWANCE_BYTES = 1 << 30
@@ -66,7 +66,9 @@ def _extract(tar: tarfile.TarFile, archive: Path, into: Path) -> None:
         if cause := _why_unsafe(member):
             raise UsageError(f"{archive}: refused, because its member {member.name:.200} {cause}")
         if (room := room - member.size) < 0 or count > MAX_MEMBERS:
-            limit = f"1 GiB plus {_MAX_INFLATION} times its size" if room < 0 else f"{MAX_MEMBERS:,} files"
+            limit = (
+                f"1 GiB plus {_MAX_INFLATION} times the size of the archive" if room < 0 else f"{MAX_MEMBERS:,} files"
+            )
             advice = "if you trust the archive, unpack it yourself and give its folder"
             raise UsageError(f"{archive}: refused, because it unpacks to more than {limit}; {advice}")
         path = into / member.name

@@ -390,7 +390,7 @@ def test_the_ledger_counts_kernels_for_each_gpu(tmp_path):
         furnish(folder, None, kernels={"scale": 3}, kernels_by_gpu=counts)
         verdicts.append(validate(rules, folder))
     assert [result.verdict for result in verdicts] == ["pass", "fail"]
-    assert "on GPU number 2 in order of most launches: expected 1, found 0" in said(verdicts[1])
+    assert "on the GPU that ranks #2 by launch count: expected 1, found 0" in said(verdicts[1])
 
 
 @pytest.mark.parametrize(

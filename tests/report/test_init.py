@@ -61,7 +61,7 @@ def test_the_bounds_are_tolerant():
 def test_a_check_that_the_run_fails_is_left_out_aloud(tmp_path):
     done = run("rocprof-harness", "init", SILENT)
     (rules := tmp_path / "rules.json").write_text(done.stdout)
-    assert "left out xgmi-read-grows, which this run fails: GPU 2" in done.stderr
+    assert "the draft omits xgmi-read-grows, which this run fails: GPU 2" in done.stderr
     assert validate(rules, SILENT).verdict == "pass"
 
 
