@@ -1,8 +1,8 @@
-"""Determines which kinds of data, such as kernels or one metric, each failure shows to be wrong.
+"""Works out which kinds of data, such as kernels or GPU power, are wrong when a check fails.
 
-Each check has a scope, which is the kinds of data that it examines. A failure narrows that scope by its metric, by its
-offending rows, or by the first noun in its invariant's name. A failure with none of these affects the whole scope, so a
-new check marks too much data as wrong rather than too little.
+By default, a failure marks all the data that its check examines as wrong. It marks less if it names a metric, lists the
+offending rows, or has a noun in its invariant's name: `copy-has-call-size` marks only the copies. A new check therefore
+marks too much data as wrong rather than too little.
 """
 
 import re
@@ -32,7 +32,7 @@ from harness.run.inventory import kinds_of_metric, records_in, series_kind, span
 
 EVERYTHING = "*"
 METRICS = "<metrics>"
-"""A pattern that matches every kind of data that is a metric."""
+"""A wildcard that matches any sampled metric, such as `gpu.power`, but no events, such as kernels."""
 
 _SPANS = ("calls", "kernels", "copies", "allocations", "regions", "stacks")
 _SCOPES: dict[str, tuple[str, ...]] = {
@@ -64,9 +64,10 @@ _SCOPES: dict[str, tuple[str, ...]] = {
     "span": _SPANS,
     **dict.fromkeys(("measure", "measurements", "output", "file", "causal", "coverage", "unified_memory"), ()),
 }
-"""The kinds of data that each check examines, by the check's key or by its key and value.
+"""Maps each kind of check to the kinds of data that it examines.
 
-A check that is not listed examines all data.
+The entry "agree kernels" is for a check that is written `{"agree": "kernels"}`, and the entry "span" is for any `span`
+check. A check with no entry examines all data.
 """
 _NOUNS = {
     "calls": "calls?|arg",
@@ -86,7 +87,7 @@ _SPAN_KINDS = {"hip": "calls", "kernel": "kernels", "copy": "copies", "region": 
 
 
 def aspect_of(check: Check) -> str:
-    """Returns the check's identifying key and that key's value, such as `ledger kernels`."""
+    """Returns the check's kind and subject. For the rule `{"ledger": "kernels"}`, that is `ledger kernels`."""
     return f"{check.key} {getattr(check, check.key or '', '')}"
 
 
@@ -114,7 +115,10 @@ def is_fault(finding: Finding) -> bool:
 
 
 class AffectedData(Struct, frozen=True, eq=False, dict=True):
-    """Assigns the affected kinds of data to the findings of one check on one file, one process or the whole run."""
+    """Works out which kinds of data each finding shows to be wrong.
+
+    One instance handles the findings of one check on a file, a process or the whole run.
+    """
 
     check: Check
     recording: Recording | None
@@ -166,10 +170,10 @@ class AffectedData(Struct, frozen=True, eq=False, dict=True):
         return replace(finding, data=tuple(sorted(kinds)))
 
     def _is_harmless_to_data(self, finding: Finding) -> bool:
-        """True if the finding does not imply that the recorded data is wrong.
+        """True if the recorded data may be correct in spite of this finding.
 
-        A program can fail and still be recorded correctly. A known defect that only warns is harmless too, because
-        a defect that could damage any kind of data always fails the run.
+        There are two such cases. The program itself failed, but may have been recorded correctly. Or the finding is
+        only a warning of a known defect, whereas a defect that could damage arbitrary data always gives a failure.
         """
         record = self.facts.run.record
         is_program_failure = finding.invariant in ("exit-status", "line-printed", "results-verified")
@@ -177,9 +181,9 @@ class AffectedData(Struct, frozen=True, eq=False, dict=True):
         return is_harmless or (is_program_failure and (not record or record.ending.is_ordinary))
 
     def _of_metric(self, finding: Finding) -> set[str]:
-        """Returns the kinds of data that a finding about a metric affects.
+        """Returns the kinds of data that a finding about a metric shows to be wrong.
 
-        One finding can summarise several series, and it then names only the metric of the first.
+        The result can include other metrics, because a finding that covers several series names only the first one.
         """
         if finding.metric is None:
             return within([f"cpu.{finding.subject}"], self._present)
@@ -195,9 +199,9 @@ class AffectedData(Struct, frozen=True, eq=False, dict=True):
         return kinds | (set(XGMI_TOTALS) if finding.metric in XGMI_TOTALS else set())
 
     def _subject_of(self, text: str) -> set[str]:
-        """Returns the kinds of data that the first noun in the text names.
+        """Returns the kinds of data that a name is about, judging by its first noun.
 
-        For example, `copy-has-call-size` gives the copies.
+        For example, the invariant `copy-has-call-size` is about copies, not about calls.
         """
         patterns = _nouns_in(text)[:1]
         return _names_among(patterns) | within(patterns, self._present)
@@ -241,7 +245,10 @@ def _in_tables(sql: str) -> list[str]:
 
 
 def _sampled_alike(finding: Finding, recording: Recording) -> set[str]:
-    """Returns the kinds of all series that have the same sample times as the faulty series, and so share its fault."""
+    """Returns the metrics that were sampled at exactly the same times as the series in the finding.
+
+    If that series has a gap or a duplicate sample, these metrics have it too.
+    """
     own = (one for one in recording.metric(finding.metric or "", finding.gpu) if finding.link in (None, one.link))
     if not (faulty := min(own, key=lambda one: len(one.times), default=None)):
         return set()

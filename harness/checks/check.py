@@ -66,7 +66,7 @@ class Check(Struct, frozen=True, kw_only=True):
         yield from ()
 
     def with_nothing_to_read(self, facts: Facts) -> Findings:
-        """Yields the findings to report if none of the run's files gave a finding for this check."""
+        """Yields the findings to report if the run has no file that this check could examine."""
         yield from ()
 
     def follows_from_a_crash(self, finding: Finding) -> bool:
@@ -79,7 +79,7 @@ class Check(Struct, frozen=True, kw_only=True):
         return replace(self, id="", description="", hint=None, modes=(), written_at="")
 
     def beside(self, checks: Sequence["Check"]) -> "Check":
-        """Returns the check without the comparisons that the rule set's other checks already make."""
+        """Returns this check without the comparisons that `checks` already make, so that no fault is reported twice."""
         return self
 
     def with_limits(self, limits: Mapping[str, Any]) -> "Check":
@@ -121,7 +121,10 @@ class RecordingCheck(Check, frozen=True):
         return ()
 
     def amount(self, recording: Recording) -> Any:
-        """Returns this recording's part of the sum for `"processes": "total"`, as a number or an array of numbers."""
+        """Returns the number, or array of numbers, that this recording adds to the total of all processes.
+
+        This is used only for a rule with `"processes": "total"`.
+        """
         raise NotImplementedError
 
     def of_total(self, total: Any) -> Findings:
@@ -197,7 +200,7 @@ class Included(Struct, frozen=True):
 
     name: str
     check_ids: frozenset[str]
-    """The ids that the included rule set's checks have in the including rule set."""
+    """The ids of this rule set's checks, as they appear in the rule set that includes it."""
     has_program: bool
     by_user: bool
     """True if a user's rule file includes it, and False if only built-in rule sets do."""
@@ -225,7 +228,7 @@ class RuleSet(Struct, frozen=True):
     """The rule files and folders that are included only for some launch modes."""
     for_other_modes: tuple[Check, ...] = ()
     call_modes: tuple[str, ...] = ()
-    """The launch modes of all runs that this rule set checks in one invocation of the harness."""
+    """The launch modes of all runs that the current command checks with this rule set."""
 
     @property
     def title(self) -> str:

@@ -27,7 +27,9 @@ class CounterRule(Check, frozen=True, kw_only=True):
     counter: CounterName | CounterNames
     """The hardware counter to check, or a list of counters whose values are added up."""
     out_of: CounterNames = ()
-    """Counters whose sum divides `counter` in each launch. For example, hits out of hits and misses is a hit rate."""
+    """Turns the value into a ratio: for each launch, `counter` is divided by the sum of these counters. For a hit rate,
+    set `counter` to the hits, and `out_of` to the hits and the misses.
+    """
     kernel: KernelName | None = None
     """The kernel to check, named without namespace, template arguments or parameters. By default, all kernels."""
     control: KernelName | None = None
@@ -43,8 +45,8 @@ class CounterRule(Check, frozen=True, kw_only=True):
     `wave64`.
     """
     set_up_share: float = 0.1
-    """The fraction by which a count for a whole process, as perf gives, may exceed `per_launch`, because it includes
-    the runtime's own copy kernels. With 0.1 and a `per_launch` of 1,000, up to 1,100 passes.
+    """The fraction by which the value may exceed `per_launch` if the collector counts the whole process, as perf does.
+    Such a count also includes the runtime's own copy kernels. With 0.1 and a `per_launch` of 1,000, up to 1,100 passes.
     """
 
     @property
@@ -109,9 +111,10 @@ def _zero(rule: CounterRule, kernel: str, counts: Counts) -> Finding | None:
 
 
 def _compare_with_control(rule: CounterRule, counts: Counts) -> Finding:
-    """Compares the kernel with its control by their medians, since a first launch has cold caches.
+    """Checks that the counter is at least `min_ratio` times higher for the test kernel than for the control kernel.
 
-    In addition, no single launch may reach the other kernel's median.
+    The medians of their launches are compared, because a first launch has cold caches. In addition, every value of the
+    test kernel must be above the control's median, and every value of the control must be below the test kernel's.
     """
     stressed, control = (_measure(rule, kernel, counts) for kernel in rule.kernels)
     high, low = float(np.median(stressed)), float(np.median(control))
@@ -131,8 +134,8 @@ def _compare_with_control(rule: CounterRule, counts: Counts) -> Finding:
     strays += [(rule.control, value) for value in control if value >= high]
     if strays:
         message = (
-            f"Expected each launch of {rule.kernel} to count more than the median of {rule.control}, and each launch "
-            f"of {rule.control} less than the median of {rule.kernel}, "
+            f"Expected every value for {rule.kernel} to be above the median for {rule.control}, and every value "
+            f"for {rule.control} to be below the median for {rule.kernel}, "
             f"but a launch of {strays[0][0]} reads {shown(strays[0][1])}. Overall, {seen}"
         )
         hint = "values may be attributed to the wrong launch"
@@ -148,9 +151,9 @@ def _measure(rule: CounterRule, kernel: str, counts: Counts) -> Values:
 
 
 def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]) -> list[Range]:
-    """Returns the accepted ranges for one launch.
+    """Converts a rule's `per_launch` to the (min, max) ranges in which a launch's counter value may lie.
 
-    If the wave size is unknown, the values for both sizes are accepted.
+    If the GPU's wave size is unknown, the values for both wave32 and wave64 are accepted.
     """
     if not isinstance(per_launch, Mapping):
         return [(per_launch, per_launch)]

@@ -28,7 +28,7 @@ _COMPARED_WITH = {
 
 
 class Evidence(Struct):
-    """The record counts of a process or a run, and the sources that they were compared with, for each kind of data."""
+    """How much data of each kind a process or a run recorded, and which sources that data was checked against."""
 
     records: Counter[str] = field(default_factory=Counter)
     sources: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -76,7 +76,10 @@ def evidence_of(facts: Facts, found: Iterable[tuple[Check, Finding]] = ()) -> Ev
 def _comparisons(
     check: Check, finding: Finding, by_file: dict[Recording, Counter[str]], facts: Facts
 ) -> Iterable[tuple[str, set[str]]]:
-    """Yields each kind of data that was compared to give this finding, with the sources that it was compared with."""
+    """Yields what a check compared to reach this finding, as pairs such as `("kernels", {"ledger"})`.
+
+    Each pair holds a kind of data and the sources that it was checked against.
+    """
     aspect = aspect_of(check)
     sources = {_COMPARED_WITH[aspect]} if aspect in _COMPARED_WITH else set(finding.compared_with)
     if finding.status == Status.SKIP or not (sources or check.key == "agree"):
@@ -91,9 +94,9 @@ def _comparisons(
 
 
 def _without_readings(recordings: Sequence[Recording]) -> set[str]:
-    """Returns the kinds of data that have no usable reading.
+    """Returns the metrics that were sampled but have no usable reading.
 
-    Such data is all "not supported" values in one file, and no other file has a nonzero reading of it.
+    A metric has none if all its samples in one file are "not supported", and no file has a nonzero reading of it.
     """
     blank, read = set(), set()
     for file in recordings:

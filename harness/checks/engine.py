@@ -197,9 +197,10 @@ def _only_exit_status_is_checked(rules: RuleSet, facts: Facts) -> bool:
 
 
 def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -> bool:
-    """True if the checks of the capability that the rule set exists to test were skipped.
+    """True if the checks that are the purpose of the rule set were skipped, such as those of hardware counters.
 
-    The run must then be a skip, even if its files are valid. A simulated run is not expected to have hardware counters.
+    The whole run is then reported as skipped, even if its files are valid. Skipped counter checks do not count in a
+    simulated run, which is not expected to have counters.
     """
     skipped_for = {result.capability for result in results if result.status == Status.SKIP}
     tool = tools().get(facts.run.record.collector) if facts.run.record else None
@@ -298,9 +299,10 @@ def _merge_duplicates(by_process: list[list[Finding]]) -> Findings:
 
 
 def _merge_key(finding: Finding) -> str | None:
-    """Returns the value that two findings must share to be merged.
+    """Returns a key that tells findings about different things apart, so that they are not merged.
 
-    That is the finding's subject or defect. If no field says what the finding is about, it is the text.
+    The key is normally the finding's subject or known defect. A failure with no subject, defect or metric uses its
+    text.
     """
     if finding.subject or finding.metric or finding.defect or finding.status == Status.PASS:
         return finding.subject or finding.defect

@@ -63,7 +63,7 @@ def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
 def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Findings:
     """Compares each node's measurements with those of the other nodes.
 
-    Yields one finding for each run and measurement name. It is about the measurement that compares worst.
+    A run can have many measurements with one name, such as a bandwidth for each link. Only the worst is reported.
     """
     if not (least := check.min_share_of_peers):
         return
@@ -91,9 +91,9 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
 
 
 def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[Peers]:
-    """Yields a group of peers for each kind of measurement that several nodes have.
+    """Groups the measurements for comparison across nodes, and yields one group for each kind of measurement.
 
-    The group holds one typical value from each run.
+    A group has one typical value from each run. A kind that only one node measured is left out.
     """
 
     def host_of(one: Measured) -> frozenset[str]:
@@ -106,10 +106,10 @@ def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) ->
 
 
 def is_recheck(result: Result, site: Site, folders: Collection[str]) -> bool:
-    """True if the user is checking a single node of the site again, so that the other nodes need not report.
+    """True if the user is checking just one node of the site, so that the other nodes are not reported as missing.
 
-    All runs must come from that node. If one of `folders` is named after a node, the user has passed the results of the
-    whole site, and the answer is False.
+    All runs must come from that node. In addition, none of `folders` may be named after a node, because that shows that
+    the user passed the results of the whole site.
     """
     hosts = {run.host for run in result.runs}
     if len(hosts) != 1 or not (host := hosts.pop()):

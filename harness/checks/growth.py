@@ -43,7 +43,10 @@ def used_slots(links: Sequence[Series], recording: Recording, facts: Facts) -> S
 
 
 def check_steady_growth(series: Sequence[Series], recording: Recording, stall_share: float) -> Findings:
-    """Checks that no running total stops growing long before those of other GPUs, or while its GPU is still copying."""
+    """Checks that no running total, such as an XGMI byte count, freezes during the run.
+
+    A total fails if it stops growing long before the totals of the other GPUs do, or long before its GPU's copies end.
+    """
     failures = []
     rising: set[int | None] = set()
     for metric, own in grouped(series, lambda one: one.metric).items():

@@ -45,9 +45,10 @@ def with_likely_cause(finding: Finding, recording: Recording | None, facts: Fact
 
 
 def _with_layer_of_failed_launch(finding: Finding, facts: Facts) -> Finding:
-    """Attributes a failed launch to the workload or the profiler.
+    """Decides whether the workload or the profiler is to blame for a failed launch, and sets the finding's `layer`.
 
-    A workload writes its ledger last, so if the ledger is verified, the profiler must have failed.
+    Writing the ledger is the workload's last step. So if the ledger says that the results were correct, the later
+    failure must be the profiler's.
     """
     record, ledgers = facts.run.record, facts.run.ledgers
     if not record or finding.reason == Reason.MISMATCH:
@@ -68,7 +69,7 @@ def _contradicts_driver(series: Sequence[Series], counted: int) -> bool:
 def _factor(value: float, reference: float) -> str | None:
     """Describes the ratio of two values if it suggests a wrong unit or double counting. Otherwise returns None.
 
-    The result is a template such as `twice that of {}`, for the name of the reference.
+    An example is `twice that of {}`. The caller replaces `{}` with the name of the reference.
     """
     if value <= 0 or reference <= 0:
         return None
@@ -140,7 +141,10 @@ def _same_values(one: Series, other: Series) -> bool:
 
 
 def _swapped(one: Series, other: Series) -> str | None:
-    """Returns the names of two series if they differ in exactly one of metric, GPU and link, or else None."""
+    """Names the one thing in which two series differ, such as `GPU 0 and GPU 1`, for a message about swapped series.
+
+    Returns None unless they differ in exactly one of metric, GPU and link.
+    """
     differences = [
         text
         for differs, text in (

@@ -20,7 +20,7 @@ def differing_metadata(source: Source, reference: Source) -> Findings:
     for kind in sorted(own.descriptions.keys() & other.descriptions.keys()):
         if found := list(_differences(kind, source, reference)):
             message = (
-                f"Expected the {source.name} and the {reference.name} to describe each {kind} alike, "
+                f"Expected the {source.name} and the {reference.name} to have the same metadata for each {kind}, "
                 f"found {counted(len(found), 'difference')}. The first is that {found[0]}"
             )
             yield _mismatch(f"{kind.replace(' ', '-')}-description-equal", message)
@@ -80,8 +80,9 @@ def _differences(kind: str, source: Source, reference: Source) -> Iterator[str]:
 
 
 def _plain(value: object) -> str:
-    """Normalizes a value for comparison.
+    """Normalizes a metadata value, so that it can be compared between a trace and a database.
 
-    A database stores large numbers as negative ones, and drops some punctuation from text.
+    Integers are made unsigned, because SQLite stores those of 2**63 or more as negative. Punctuation and spaces are
+    removed from text, because the database drops some punctuation.
     """
     return str(value % 2**64) if isinstance(value, int) else re.sub(r"\W", "", str(value), flags=re.ASCII)

@@ -24,7 +24,7 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
         if meant := near_miss(pattern, known_names):
             hint = (
                 f'did you mean "{meant}"? If the name is right, '
-                f"put one of its letters in square brackets to turn off this check"
+                f"write one of its letters in square brackets, as in [n]ame, to turn off the spelling check"
             )
             yield failed(Reason.MISSING, f"No measurement is named {pattern}", "name-spelt", hint=hint)
         return

@@ -32,9 +32,9 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
 
 
 def skips_for_missing_data(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
-    """Yields a skip for each user's check that found no data to examine.
+    """Yields a skip for each user-written check that found no data to examine.
 
-    A check of measurements always gets this skip. Other checks get it only with `--no-skip`.
+    A `measure` check always gets this skip. Other checks get it only with `--no-skip`, which then makes it a failure.
     """
     is_for_other_launches = not facts.run.processes and (rules.mode == BASELINE or len(rules.preset.modes) > 1)
     if is_for_other_launches or len(unapplied) == len(rules.checks):  # if no check applied, the run already fails

@@ -12,22 +12,25 @@ from harness.run.measurements import ratings
 from harness.run.record import Gpu
 
 FAR_BEHIND = 0.25
-"""A measurement at or under this fraction of another is far behind it. Healthy GPUs of one model differ less."""
+"""A measurement counts as far behind another if it reaches at most this fraction of the other's performance.
+
+Healthy GPUs of one model never differ this much.
+"""
 
 _MAX_SHARE_OF_BEST = 0.6
-"""The highest fraction of the best peer's value that is ever required.
+"""A measurement that reaches this fraction of the best peer is never reported as too far behind that peer.
 
 In noisy data the best peer lies well above the others, so a stricter limit would fail healthy hardware.
 """
 _MAX_SHARE_OF_BEST_ROUTE = 0.2
-"""The highest fraction of the best peer's value that is required of links whose speeds differ by design.
+"""The lower limit that replaces `_MAX_SHARE_OF_BEST` for links whose speeds differ by design.
 
 For example, four links join the two dies of an MI250, but only one link joins two cards.
 """
 _RATING_SLACK = 1.1
 
 Owners = Callable[[Measured], frozenset[str]]
-"""A function that returns the cards, ranks or nodes that a measurement depends on."""
+"""A function that returns the cards, ranks or nodes involved in a measurement, such as both ends of a link."""
 
 
 class Comparison(Struct, frozen=True):
@@ -51,8 +54,8 @@ def cards_of(one: Measured) -> frozenset[str]:
 class Peers:
     """A group of comparable measurements, such as the bandwidths of all XGMI links.
 
-    If the best measurements all involve the same GPU, link or node, they may be outliers, and are left out of the
-    reference value.
+    Each is compared with a reference value that is computed from the others. If the best few all involve the same GPU,
+    link or node, they may be outliers, and are not used for that value.
     """
 
     def __init__(self, alike: Sequence[Measured], gpus: Sequence[Gpu] = (), owners: Owners = cards_of) -> None:
@@ -64,10 +67,11 @@ class Peers:
         return measures.healthy_value_of(self._ranked[self._ahead :])
 
     def comparisons(self, least: float) -> Iterator[Comparison]:
-        """Yields a comparison of each measurement with a reference value.
+        """Yields each measurement with the reference value that it should be compared with.
 
-        The reference is the upper quartile of the other measurements. It is the best of them instead if the measurement
-        is close to the upper quartile but far below the best. `least` is the lowest ratio that the rule allows.
+        The reference is normally the upper quartile of the other measurements. That would miss a fault that slows most
+        of them, so a measurement that is far below only the best one is compared with the best. `least` is the rule's
+        `min_share_of_peers`.
         """
         differ_by_design = self._ranked[0].labels.get("link") == "other"
         of_the_best = min(least, _MAX_SHARE_OF_BEST_ROUTE if differ_by_design else _MAX_SHARE_OF_BEST)
@@ -114,9 +118,10 @@ def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners
 
 
 def _are_healthy_links(fast: Sequence[Measured], slow: Sequence[Measured], gpus: Sequence[Gpu]) -> bool:
-    """True if the fast links are the healthy ones, rather than outliers.
+    """True if the fast links are healthy and the slow ones faulty. False if the fast links are the outliers.
 
-    One fast link among four GPUs looks the same as two slow GPUs. Only the link's rated speed tells them apart.
+    The measurements alone may fit either explanation. So if the links' rated speed is known, it decides: a link that is
+    faster than its rating is an outlier.
     """
     if limit := _rated_limit(slow[0], fast[-1], gpus):
         return fast[-1].value <= limit
@@ -132,9 +137,9 @@ def _is_the_only_healthy_link(best: Measured, runner_up: Measured, gpus: Sequenc
 
 
 def _rated_limit(slow: Measured, fast: Measured, gpus: Sequence[Gpu]) -> float:
-    """Returns the rated speed of the fast link, plus a margin, or 0 if it is unknown.
+    """Returns the highest believable speed of the fast link, which is its rated speed plus 10%, or 0 if it is unknown.
 
-    A link may have several possible ratings. The first that the slow measurement does not exceed is used.
+    If the link has several possible ratings, the first that is high enough for the slow measurement is used.
     """
     limits = (rating * _RATING_SLACK for rating in ratings(fast, gpus))
     return next((limit for limit in limits if slow.value <= limit), 0)

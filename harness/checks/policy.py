@@ -19,7 +19,10 @@ class Policy(Struct, frozen=True):
     lacks: Mapping[str, str] = field(default_factory=dict)
     """The capabilities that the caller found the machine to lack, each with the reason."""
     rule_sets: Sequence[RuleSet] = ()
-    """The rule sets that the findings come from. A site profile's entries also apply to the sets that they include."""
+    """The rule sets that the findings come from.
+
+    They are needed because a site profile's entry for a rule set can also apply to a rule set that includes it.
+    """
 
     def apply(
         self, findings: list[Finding], record: RunRecord | None, host: str | None, measurements: Sequence[Measured] = ()

@@ -1,7 +1,8 @@
-"""Compares the polls of GPUs and CPUs with the frequency in the settings.
+"""Checks that the profiler polls the GPUs and CPUs at the frequency in its settings.
 
-The profiler reads each GPU in turn, then the CPUs, and then sleeps for a whole period. Slow polls and a busy machine
-therefore lower the rate of a healthy run, but neither changes the shortest sleeps, and nothing can raise the rate.
+The profiler reads each GPU in turn, then the CPUs, and then sleeps for a whole period. The average rate of a healthy
+run can therefore be too low, if the reads are slow or the machine is busy. Two things are still certain: the shortest
+sleeps last about one period, and the rate never exceeds the setting.
 """
 
 import numpy as np
@@ -22,7 +23,10 @@ MIN_POLLS = 10
 PERIOD_MARGIN = 0.1
 SHORTEST_PERCENTILE = 10
 MAX_HIDDEN_POLL_NS = 30e6
-"""The longest extra time that polling the last GPU can plausibly take. The timestamps do not show that time."""
+"""The longest time that reading the last GPU of a poll can plausibly take.
+
+No timestamp marks the end of that read, so it looks like part of the sleep between polls.
+"""
 MAX_MEAN_FACTOR = 1.6
 PAUSE_POLLS = 10
 """An interval longer than this many sampling periods is a pause, and is ignored when the rate is estimated."""

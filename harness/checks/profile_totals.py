@@ -19,11 +19,11 @@ _PREEMPTION_HINT = "Either one call's duration is wrong, or its thread was preem
 
 
 def differing_totals(tree: list[Row], spans: Spans, max_share: float, max_skew: float, facts: Facts) -> Findings:
-    """Yields a finding for each region whose two totals differ by more than the tolerance.
+    """Yields a finding for each region whose total time differs too much between the profile and the timeline.
 
-    The profile and the timeline read the clock separately, so the tolerance grows with the number of calls. A thread
-    may also be preempted between those readings. A difference that one such delay can explain is only a warning,
-    unless most regions have one.
+    The two take their own timestamps, so the tolerance grows with the number of calls. A thread may also be preempted
+    between the two timestamps. A difference that one preemption can explain gives a warning, but it gives a failure if
+    most regions have such a difference.
     """
     regions = spans[spans.having("category", is_host_category) & ~spans.having("name", is_rccl_call)]
     profile_totals, timeline_totals = _profile_totals(tree), _timeline_totals(regions)
@@ -98,6 +98,9 @@ def _ledger_bounds(ledger: Ledger) -> dict[tuple[str, int], tuple[int, int]]:
 
 
 def _longest_in_profile(name: str, tree: list[Row]) -> float:
-    """Returns the duration of a region's longest call. A row with no minimum and maximum gives its mean."""
+    """Returns the duration of a region's longest call in the profile.
+
+    If the profile does not store the longest call, the mean duration is used.
+    """
     rows = (row for row in tree if row.name == name and row.count)
     return max(max(row.extremes or [(row.total or 0) / row.count]) for row in rows)

@@ -78,7 +78,7 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
     for key, bounds in statistics.items():
         word = STATISTICS[key][0]
         if not count:
-            yield failed(Reason.MISSING, f"Expected calls to compute the {word} from, found none", "span-statistic")
+            yield failed(Reason.MISSING, f"Expected at least one call for the {word}, found none", "span-statistic")
         elif (value := {"mean_ns": total / count, "total_ns": total}[key]) not in bounds:
             expected, found = expected_and_found(bounds, value)
             message = f"Expected the {word} of {counted(count, 'call')} to be {expected}, found {found}"

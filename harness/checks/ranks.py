@@ -97,10 +97,10 @@ def _call_trees(profile: Artifact) -> int:
 
 
 def swapped_names(facts: Facts) -> Findings:
-    """Yields a failure if two files of the same format seem to have each other's names.
+    """Yields a failure if the output files of two processes seem to have each other's names.
 
-    An unexpected process id is not enough, because the trace of a forked child has its parent's id. The expected
-    process must also be found in another file.
+    A file is reported only if it has the wrong process id, and the right id is found in another file. A wrong id alone
+    is allowed, because the trace of a forked child has its parent's id.
     """
     run = facts.run
     yield from _swapped_ledgers(run)
@@ -149,9 +149,6 @@ def _swapped_ledgers(run: Run) -> Findings:
     proper = set(names.values())
     for path, name in names.items():
         if path.name != name and path.name in proper:
-            message = (
-                f"Expected the ledger of the process that the file is named after, "
-                f"found the ledger that belongs in {name}"
-            )
+            message = f"Expected the ledger file to be named after its own process, but its content belongs in {name}"
             yield failed(Reason.MISMATCH, message, "ledger-name", artifact=run.name_of(path))
             return

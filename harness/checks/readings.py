@@ -15,7 +15,7 @@ from harness.rule_keys import Positive, about
 from harness.text import counted, listed, moment, number
 
 STALE_SECONDS = 0.1
-"""The maximum age of a sensor reading. Rates of growth are never computed over a shorter interval."""
+"""How out of date a sensor reading may be when it is sampled. A growth rate is measured over at least this time."""
 _SERIES_EXPECTATIONS = ("present", "between", "grows", "never-decreases", "reaches", "rises")
 _EXPECT_VALUES = (*_SERIES_EXPECTATIONS, "keeps-growing", "follows-traffic", "sampled", "same-links", "usable")
 
@@ -54,9 +54,10 @@ def judge(rule: Expectation, series: Sequence[Series]) -> Findings:
 
 
 def never_supported(series: Sequence[Series]) -> str | None:
-    """Returns the placeholder value, as text, if every sample is 0 or "not supported". Otherwise returns None.
+    """Detects a metric with no real reading, because every sample is 0 or the driver's "not supported" value.
 
-    A metric that is 0 on an idle GPU, such as its load, may validly be 0 throughout.
+    Returns the value that was found, such as "65,535", for a message. Returns None if there is a real reading. It also
+    returns None if all samples are 0 and that is normal on an idle GPU, as it is for the load.
     """
     if not all((one.unsupported | (one.values == 0)).all() for one in series):
         return None

@@ -95,9 +95,9 @@ def check_run(
 def _check_other_files(
     run: Run, to_apply: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
 ) -> list[list[engine.ProcessResults]]:
-    """Checks the run's report files, such as timemory profiles.
+    """Checks the run's files that are neither traces nor databases, such as timemory profiles.
 
-    It also adds these files, and the files of other collectors, to `evidence` if no trace or database has that data.
+    Their records are counted in `evidence`, unless a trace or a database already supplies that data.
     """
     by_file = []
     for report in (artifact.read() for artifact in run.reports):
@@ -155,9 +155,10 @@ def _with_mode(recording: Recording, run: Run) -> Recording:
 
 
 def _reasons_not_to_check(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:
-    """Returns, for each rule set, the findings that replace its checks if the run was skipped or wrote no output.
+    """Returns, for each rule set, the findings that say why the run cannot be checked, such as a skipped launch.
 
-    If the rule set that launched the workload has such findings, they apply to all the rule sets.
+    A rule set's list is empty if its checks can run. If the rule set that launched the workload cannot be checked, all
+    the others get the same findings.
     """
     answers = [engine.instead_of_checking(facts) for facts in all_facts]
     record = all_facts[0].run.record

@@ -20,26 +20,26 @@ MIN_SAMPLES_TO_ONLY_WARN = 30
 
 class SamplingLimits(Expectation, frozen=True, kw_only=True):
     max_gap_polls: float = 8
-    """For `sampled`: the longest allowed interval between samples, in sampling periods. An interval is a gap if it is
-    longer than max(`max_gap_polls` * period, min(`max_gap_share` * run, `max_gap_seconds`)). With the defaults, a 5 s
-    run at 50 Hz allows max(0.16, min(1, 2)) = 1 s.
+    """For `sampled`: a pause between samples of up to this many sampling periods is always allowed. A longer pause
+    fails if it also exceeds `max_gap_share` of the run or `max_gap_seconds`. With 8 at 50 Hz, a pause of 0.16 s is
+    allowed however short the run is.
     """
     max_gap_share: float = 0.2
-    """For `sampled`: an interval between samples is a gap if it is longer than this fraction of the run, and longer
-    than `max_gap_polls` periods. With 0.2 and a run of 5 s, the limit is 1 s.
+    """For `sampled`: the longest allowed pause between samples, as a fraction of the run. With 0.2 and a run of 5 s, a
+    pause of over 1 s fails. A pause within `max_gap_polls` is allowed in any case.
     """
     max_gap_seconds: float = 2
-    """For `sampled`: an interval between samples is a gap in a run of any length if it is longer than this many
-    seconds, and longer than `max_gap_polls` periods. With 2, a pause of 3 s fails even in a run of an hour.
+    """For `sampled`: the longest allowed pause between samples, in seconds. With 2, a pause of 3 s fails even in a run
+    of an hour. A pause within `max_gap_polls` is allowed in any case.
     """
     max_paused_share: float = 0.35
     """For `sampled`: the largest fraction of the sampled time that short pauses may add up to. A pause is an interval
     of more than 5 sampling periods. With 0.35 and 10 s of samples, pauses of over 3.5 s in total fail.
     """
     min_rate_share: float = 0.25
-    """For `sampled`: the lowest allowed ratio of the actual sampling rate to the configured frequency, which counts as
-    at most 100 Hz. With 0.25 at 50 Hz, a rate under 12.5 Hz fails. The margin is wide because the profiler sleeps for a
-    full period after each poll, and polling many GPUs takes time.
+    """For `sampled`: the lowest allowed sampling rate, as a fraction of the configured frequency. With 0.25 at 50 Hz, a
+    rate under 12.5 Hz fails. A frequency above 100 Hz is treated as 100 Hz. The margin is wide because polling many
+    GPUs takes time, and the profiler sleeps for a full period after each poll.
     """
 
 

@@ -119,7 +119,7 @@ def missing_selector_fields(selector: Selector, recording: Recording) -> Finding
             yield failed(Reason.MISSING, message, "span-has-gpu", hint=hint)
     if selector.parent and (orphans := np.count_nonzero(work & children_of(selector.parent, recording)[1])):
         message = (
-            f'The rule selects by "parent", but the file has no call, and so no parent, '
+            f'The rule selects by "parent", but the file lacks the parent HIP call '
             f"for {orphans:,} of the {work.sum():,} matching kernels or copies"
         )
         yield failed(Reason.MISSING, message, "span-has-parent", hint="trace the HIP API too, or narrow the selector")

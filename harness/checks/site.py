@@ -87,7 +87,7 @@ def _minimum_for_unknown_rule_set(site: Site, rules: str, known: Collection[str]
     if meant := near_miss(rules, known) or next(shortened, None):
         hint = (
             f'did you mean "{meant}"? If the name is right, '
-            f"put one of its letters in square brackets to turn off this check"
+            f"write one of its letters in square brackets, as in [n]ame, to turn off the spelling check"
         )
         yield Finding("site-floors", Status.FAIL, message, Reason.MISSING, hint=hint)
     elif "[" not in rules and (guess := did_you_mean(rules, known)):
@@ -159,9 +159,9 @@ def _minimum_findings(
 
 
 def has_minimums_for(site: Site, rule_set: RuleSet) -> bool:
-    """True if the site profile has a minimum that may apply to the rule set.
+    """True if the site profile sets a minimum for a measurement that this rule set may produce.
 
-    A minimum that names no rule set may apply to any rule set that needs GPUs or launches a user's own program.
+    A minimum with no `rules` key counts for every rule set that needs GPUs or that has no built-in workload.
     """
     return any(
         _is_of(rule_set.title, minimum.rules) or _included_as(rule_set, minimum.rules)
@@ -292,10 +292,10 @@ def _is_about(entry: KnownFailure, check: Finding, rule_set: RuleSet | None) -> 
 
 
 def _is_inherited(entry: KnownFailure, id: str, rule_set: RuleSet | None) -> bool:
-    """True if a known failure applies because a user's rule file includes the rule set that the entry names.
+    """True if a site's known failure applies to this check because a user's rule file includes the entry's rule set.
 
-    The entry does not cover the checks that the user's file adds. A built-in rule set inherits no known failures,
-    because a defect in `gpu-connect` need not affect `gpu-connect-cached`.
+    The entry covers only the included checks, and not those that the user's file adds. Includes among built-in rule
+    sets do not count, because a failure of `gpu-connect` need not occur in `gpu-connect-cached`.
     """
     is_listed = rule_set is not None and any(check.id == id for check in rule_set.checks)
     return any(one.by_user and (id in one.check_ids or not is_listed) for one in _included_as(rule_set, entry.rules))
@@ -332,7 +332,10 @@ def _downgrade_known_failure(
 
 
 def _now_passes(entry: KnownFailure, checks: Sequence[Finding], rule_set: RuleSet | None) -> bool:
-    """True if a known failure's check ran and passed, or failed only for other GPUs or invariants."""
+    """True if a failure that the site profile lists as known no longer occurs.
+
+    The check must have run. It may still fail on a GPU or for an invariant that the entry does not cover.
+    """
     ran = [check for check in checks if _is_about(entry, check, rule_set) and check.status is not Status.SKIP]
     failures = [one for one in ran if one.status != Status.PASS and (_has_invariant(entry, one) or not one.invariant)]
     return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in failures)

@@ -80,7 +80,7 @@ def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, orig
     for key, bounds in wanted.items():
         word, statistic = STATISTICS[key]
         if not len(spans):
-            yield failed(Reason.MISSING, f"Expected spans to compute the {word} from, found {what}", "span-statistic")
+            yield failed(Reason.MISSING, f"Expected at least one span for the {word}, found {what}", "span-statistic")
         elif (value := statistic(spans)) not in bounds:
             too_long = bounds.max is not None and value > bounds.max
             extreme, row = ("longest", spans.duration.argmax()) if too_long else ("shortest", spans.duration.argmin())
@@ -93,7 +93,7 @@ def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, orig
 def wrong_mean(count: float, nanoseconds: float, bounds: Bounds, what: str) -> Findings:
     """Checks the mean duration of the spans of several processes, given their count and their total duration."""
     if not count:
-        yield failed(Reason.MISSING, f"Expected spans to compute the mean from, found {what}", "span-statistic")
+        yield failed(Reason.MISSING, f"Expected at least one span for the mean, found {what}", "span-statistic")
     elif (mean := nanoseconds / count) not in bounds:
         expected, found = expected_and_found(bounds, mean)
         yield failed(

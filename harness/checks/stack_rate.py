@@ -59,9 +59,10 @@ def check_stack_rate(recording: Recording, facts: Facts) -> Findings:
 
 
 def against_cpu_time(count: int, seconds: float, hertz: float, tick: int, *, certain: float) -> Finding | None:
-    """Returns a finding if there are too few call stacks for the CPU time.
+    """Returns a finding if `count` call stack samples are too few for `seconds` of CPU time, or else None.
 
-    `certain` is the CPU time, in seconds, during which nothing can have delayed a healthy timer.
+    `certain` is the part of that time in which nothing can have delayed the sampling timer. Too few samples even for
+    that part give a failure, and a smaller shortfall gives a warning.
     """
     rate = min(hertz, tick)
     limit = f", limited by a Linux timer tick of {tick} Hz" if tick < hertz else ""
@@ -161,15 +162,18 @@ def _too_few_in_cpu_time(
     periods = [_apparent_period(np.diff(times), tick) for times in threads if len(times) > MIN_INTERVALS]
     if not periods or min(periods) <= MAX_PERIOD_FACTOR * 1e9 / min(hertz, tick):
         return None
-    message = f"Expected call stacks at {hertz:g} Hz of CPU time, found no thread above {1e9 / min(periods):.0f} Hz"
+    message = (
+        f"Expected call stacks at {hertz:g} Hz of CPU time, found at most {1e9 / min(periods):.0f} Hz on any thread"
+    )
     hint = "either the rate is wrong, or no thread had a core to itself; the log does not give every thread's CPU time"
     return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
 
 
 def _delayed_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
-    """Returns the seconds in which timer signals may have been delayed.
+    """Returns the seconds during which the sampling timer's signals may have been held back.
 
-    A signal stays pending while it is blocked or during a system call, and all pending signals become one sample.
+    A signal waits while it is blocked or the thread is in a system call. All signals in that time give just one sample,
+    so a healthy run has fewer samples then.
     """
     after_a_call = stacks[stacks.having("name", lambda name: bool(_SYSTEM_CALL.fullmatch(name)))].end
     total = 0

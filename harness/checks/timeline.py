@@ -32,9 +32,10 @@ def before_the_process(spans: Spans, facts: Facts) -> Mask:
 
 
 def process_lifetime(recording: Recording, facts: Facts) -> tuple[tuple[int, int] | None, bool]:
-    """Returns the interval in which the process may have run, and whether the log gives the process's lifetime.
+    """Estimates when the process ran. Returns the (start, end) interval, and True if the log gave the lifetime.
 
-    The interval is the region that is named after the program, widened as far as the logged lifetime allows.
+    The estimate starts from the whole-program region. If the log says that the process lived 2 s longer than that
+    region, the interval is widened by 2 s at each end. The interval is None if there is nothing to estimate it from.
     """
     run, lifetime, starts = program_region(recording), _lifetime(facts), recording.spans.start
     if not lifetime or len(recording.processes) != 1 or not len(starts):

@@ -24,18 +24,19 @@ class TrafficLimits(Check, frozen=True, kw_only=True):
     1,600 MB in the ledger, growth under 100 MB fails. This allows for caches and overhead, but not for a wrong unit.
     """
     min_share_of_both: float = 0.6
-    """For `traffic`: an XGMI total must grow by at least this fraction of the smaller of the ledger's and the driver's
-    amounts, less 1,024 KB. With 0.6, 1,000 MB in the ledger and 1,200 MB from the driver, growth under about 600 MB
-    fails.
+    """For `traffic`: the lowest allowed growth of an XGMI total, as a fraction of the expected traffic. The expected
+    traffic is the ledger's or the driver's amount, whichever is smaller. With 0.6, 1,000 MB in the ledger and 1,200 MB
+    from the driver, growth under 600 MB fails. There is a further margin of 1,024 KB.
     """
     driver_slack: float = 0.05
-    """For `traffic`: the fraction by which an XGMI total's growth may exceed the driver's, plus 1,024 KB. With 0.05 and
-    1,000 MB from the driver, growth over about 1,050 MB fails. The driver is read before and after the run, so only
-    rounding can make its count the smaller.
+    """For `traffic`: the fraction by which an XGMI total may grow more than the driver's own total did. With 0.05 and
+    1,000 MB from the driver, growth over 1,050 MB fails. There is a further margin of 1,024 KB. The limit is tight
+    because the driver's count covers the whole run.
     """
     level_slack: float = 0.001
-    """For `traffic`: the fraction by which a link's first sample may lie outside the driver's totals before and after
-    the run, plus 1,024 KB. With 0.001 and a total of 500 GB, that is about 0.5 GB. `amd-smi` may round large totals.
+    """For `traffic`: a link's first sample must lie between the driver's totals from before and after the run. This is
+    the tolerance, as a fraction of those totals, since `amd-smi` may round them. With 0.001 and a total of 500 GB, the
+    sample may be 0.5 GB outside. There is a further margin of 1,024 KB.
     """
 
 
@@ -80,10 +81,10 @@ class _Traffic:
         return self._wrong_link() or self._too_few_links() or self._one_way_link() or self._inconclusive_difference()
 
     def _wrong_link(self) -> Finding | None:
-        """Compares each link with the driver's totals for it.
+        """Returns a failure for the first link whose samples disagree with the driver's totals, or else None.
 
-        The driver identifies a link by its peer, and the profiler by a slot, so they are matched by their totals since
-        boot.
+        The driver names a link by the GPU at its other end, but the profiler only numbers the links. So each of the
+        driver's links is matched with the series that starts at the same byte count.
         """
         links, slack = [link for link in self.links if len(link.readings)], self.limits.level_slack
         for peer, ledger_kb in self.used:
@@ -176,9 +177,10 @@ class _Traffic:
 
 
 def _wrong(limits: TrafficLimits, what: str, growth: float, ledger_kb: int, driver: int | None) -> Finding | None:
-    """Returns a failure if the growth is too large for the driver's count, or too small for the ledger's.
+    """Returns a failure if an XGMI total grew more than the driver counted, or far less than the ledger says.
 
-    Another job on the links cannot cause either, since it adds to both the profiler's count and the driver's.
+    Both are real faults even if another job uses the links, because its traffic raises the profiler's count and the
+    driver's alike.
     """
     found, in_ledger = number(growth, "KB"), number(ledger_kb, "KB")
     if driver is not None and growth > driver * (1 + limits.driver_slack) + NOISE_KB:

@@ -23,7 +23,10 @@ class Violation(Struct, frozen=True, eq=False):
     spans: Spans
     noun: str
     wrong: Mask
-    """Marks the rows of `spans` that break the condition. If none does, the violation only counts the rows checked."""
+    """Marks the rows of `spans` that break the condition.
+
+    It may mark no row. The object then only records how many rows were checked, for the message of a passing check.
+    """
     among: Mask | None = None
     """Marks the rows that were checked. None means all rows."""
     detail: Callable[[int], str] | None = None
@@ -37,7 +40,7 @@ class Violation(Struct, frozen=True, eq=False):
     expectation: str = ""
     """The condition, as a clause that begins the message, such as "Expected each span to end"."""
     work: Work | None = None
-    """The HIP calls, kernels and copies of the rows' process, from which the message shows related events."""
+    """The process's HIP calls, kernels and copies. They are used to show the events related to an offending row."""
     tables: tuple[Table, ...] = ()
     """The two tables that were compared, if any. `spans` holds the rows of the first."""
 

@@ -298,7 +298,7 @@ def test_a_program_region_that_ends_within_the_last_region_is_caught(copy_of):
         "UPDATE {region} SET `end` = (SELECT max(start) + 1000 FROM {region})"
         " WHERE `end` = (SELECT max(`end`) FROM {region})",
     )
-    assert "outside the program's region" in said(validate("cpu/fork", database))
+    assert "beyond that region" in said(validate("cpu/fork", database))
 
 
 def test_waits_that_are_cut_short_are_caught(copy_of, check):

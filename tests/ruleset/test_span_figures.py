@@ -86,7 +86,7 @@ def test_passes(failure, check):
         ({"span": COPIES, "arguments": {"bytes": {"max": 5}}}, "to be at most 5, found 8000"),
         (
             {"span": {"name": "absent"}, "count": {"min": 0}, "total_ns": {"max": 1}},
-            "to compute the total from, found 0 spans",
+            "at least one span for the total, found 0 spans",
         ),
         ({"span": KERNEL, "bytes": {"max": 1}}, "holds no size for 4 of 4"),
         ({"span": {**KERNEL, "gpu": 1}, "count": 0}, "names no GPU for 4 of"),
@@ -105,7 +105,7 @@ def test_what_a_file_lacks_never_passes(failure):
     assert "never ends" in failure(total, [*SLICES, Slice(FILL, 900 * MS, None, "rocm_kernel_dispatch", track=2)])
     assert "lost packets" in failure(total, dropped=1)
     no_calls = [one for one in SLICES if one.category != "rocm_hip_api"]
-    assert "no call, and so no parent" in failure({"span": {**KERNEL, "parent": "main"}, "count": 0}, no_calls)
+    assert "lacks the parent HIP call" in failure({"span": {**KERNEL, "parent": "main"}, "count": 0}, no_calls)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,10 @@ def _regions(
     first = min(region.first_start for thread in threads for region in thread.regions)
     last = max(region.last_end for thread in threads for region in thread.regions)
     if ledger.ended and not ledger.started <= first <= last <= ledger.ended:
-        message = f"Expected the ledger's regions between its `started` and `ended`, found them at {first} to {last} ns"
+        message = (
+            f"Expected the ledger's regions to lie within the workload's run, from {ledger.started} to "
+            f"{ledger.ended} ns, but they last from {first} to {last} ns"
+        )
         yield failed(Reason.MISMATCH, message, "ledger-holds-regions")
     if isinstance(recording.report, Profile):
         failures: list[Outcome] = list(regions.compare_profile(threads, recording.report.trees["wall_clock"][0]))
@@ -76,7 +79,10 @@ def _regions(
 
 
 def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Outcomes:
-    """Checks which regions a delayed or time-limited trace recorded, and compares those with the ledger."""
+    """Checks a run in which tracing started late or stopped early.
+
+    Only the regions that ran while tracing was on may be recorded, and they must match the ledger.
+    """
     names = names_in(ledger.threads)
     if is_partial(recording, facts):  # another check covers a region that was still open when tracing stopped
         recording = replace(recording, spans=recording.spans[~recording.spans.unclosed])

@@ -58,7 +58,10 @@ def contradictions(recording: Recording, facts: Facts) -> Findings:
     expectation = "to have one row in rocpd_sample, at its start and on its thread's track"
     yield from _report_first_wrong(own, expectation, "frame-sample", (frame.has_its_sample for frame in own))
     yield from _report_first_wrong(
-        own, "of one library to imply the same load address", "frame-address", _have_common_load_address(own)
+        own,
+        "to give the same load address as the other frames of its library",
+        "frame-address",
+        _have_common_load_address(own),
     )
     if own is not stored:
         keys = [key for key in _PLACE if all(any(key in frame.annotations for frame in side) for side in (own, stored))]
@@ -66,7 +69,7 @@ def contradictions(recording: Recording, facts: Facts) -> Findings:
         unstored = Counter(places) - Counter(_place(frame, keys) for frame in stored)
         fits = (frame.end not in ends or place not in unstored for frame, place in zip(own, places, strict=True))
         yield from _report_first_wrong(
-            own, "to have the library and the address that the database has", "frame-place", fits
+            own, "to have the same library and address in the trace as in the database", "frame-place", fits
         )
 
 

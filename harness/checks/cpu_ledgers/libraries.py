@@ -25,17 +25,17 @@ _DEEP_COPY = re.compile(r"(?P<destination>.*) <- (?P<source>.*) \[deep_copy\]")
 
 class Matched(NamedTuple):
     threads: list[Thread]
-    """The ledger's threads, without the regions that `findings` already reports."""
+    """The ledger's threads. Regions that already have a failure in `findings` are removed from them."""
     recording: Recording
     """The recording, with regions named as in the ledger and without a library's internal calls."""
     findings: list[Finding]
 
 
 def match_library_regions(ledger: Ledger, recording: Recording, component: str) -> Matched:
-    """Renames the recorded regions of libraries such as Kokkos to match the ledger, and reports faults in them.
+    """Prepares a recording of a library's regions, such as those of Kokkos, for comparison with the ledger.
 
-    A region is reported if it is missing, has the wrong name or ends too early. Regions that are missing or end wrongly
-    are then left out of the comparison, so that they hide no other fault.
+    The regions are renamed to the ledger's names. A region that is missing, has the wrong name or ends too early gives
+    a failure. The missing and wrongly ended regions are then removed, so that the rest can still be compared.
     """
     regions = {region.name: region for thread in ledger.threads for region in thread.regions}
     if not any(region.domain for region in regions.values()):
@@ -140,9 +140,10 @@ def _never_recorded(what: str, invariant: str, subject: str) -> Finding:
 
 
 def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
-    """Returns a mask of a library's internal calls, which are the spans inside a region named in `opaque`.
+    """Returns a mask of the calls that a library makes internally, which the ledger does not list.
 
-    A span inside a region of the same name is not included, since it may be the same call recorded twice.
+    These are the spans nested inside one of the library calls named in `opaque`. A nested span with the same name as
+    that call is not marked, because it may be a duplicate that must be reported.
     """
     inside, is_call = np.zeros(len(spans), bool), ~spans.having("category", is_sampled)
     ends = np.where(spans.unclosed, np.iinfo(np.int64).max, spans.end)

@@ -106,7 +106,7 @@ def _check_series(series: Series, counter: _Counter, ledger: Ledger, recording: 
     else:
         times = times - clock_offset(ledger.threads, recording)
         if (beyond := np.maximum(starts - times, times - ends)).max() > CLOCK_RESOLUTION_NS:
-            found = f"found reading {beyond.argmax() + 1} {duration(int(beyond.max()))} outside its call"
+            found = f"but sample number {beyond.argmax() + 1} lies {duration(int(beyond.max()))} outside its call"
             yield from wrong(f"to rise during each call, {found}", "bytes-at-call", Reason.OUT_OF_RANGE)
 
 

@@ -28,7 +28,7 @@ from harness.run.totals import Path, Tree, counts_in, innermost_only, joined, na
 from harness.text import counted, duration, listed
 
 Calls = list[tuple[int, int]]
-"""The start and the end of each call at one place in a call tree."""
+"""The (start, end) times of all calls that belong to one node of a call tree."""
 
 CLOCK_RESOLUTION_NS = 1_000
 _MARKED = ("user", "marker")
@@ -166,10 +166,10 @@ def _unnamed_main_thread(expected_trees: Mapping[int, Tree], spans: Spans, recor
 
 
 def _true_threads(expected_trees: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
-    """Returns the id of the thread that really ran each span.
+    """Returns the id of the thread that really ran each span, correcting the recorded ids in `stated`.
 
-    The profiler may record a span on a thread that had already ended. Such a span is assigned to a ledger thread that
-    was running at that time and has no recorded spans.
+    The profiler sometimes attributes a new thread's spans to a thread that has already ended. The correct thread is
+    then one that the ledger shows running at that time, and that has no recorded spans.
     """
     tids = stated.copy()
     lifetimes = {
@@ -249,7 +249,7 @@ def check_program_region(ledger: Ledger, recording: Recording) -> Findings:
     elif (
         beyond := max(program[0] - offset - ledger.started, ledger.ended + offset - program[1])
     ) > CLOCK_RESOLUTION_NS:
-        found = f"found {duration(beyond)} of it outside the program's region"
+        found = f"but the run extends {duration(beyond)} beyond that region"
         message = f"Expected the region around the whole program to cover the workload's run, {found}"
         yield failed(Reason.OUT_OF_RANGE, message, "program-region")
 
@@ -290,9 +290,10 @@ def _faults(
 
 
 def _duration_mismatch(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
-    """Returns a message if the recorded durations are outside the ledger's bounds, or else None.
+    """Returns a message if a region's recorded durations are shorter or longer than the ledger allows.
 
-    `regions` and `totals` have one entry per thread, and are paired in order of duration.
+    Returns None if they fit. `regions` (from the ledger) and `totals` (from the file) have one entry per thread. Both
+    are sorted by duration to pair them up. `lengths` holds the durations of single calls.
     """
     inners, outers = sorted(one.inner_ns for one in regions), sorted(one.outer_ns for one in regions)
     shortest, longest = min(one.shortest_ns for one in regions), max(one.longest_ns for one in regions)
@@ -317,6 +318,6 @@ def _compare_start_times(trees: Collection[Tree], spans: Spans) -> Findings:
         interval = max(region.last_end for region in own) - min(region.first_start for region in own)
         if (beyond := int(np.ptp(spans.start[spans.having("name", name.__eq__)])) - interval) > CLOCK_RESOLUTION_NS:
             expected = f"Expected the calls of {name} to start within {duration(interval)} of each other"
-            message = f"{expected}, as in the ledger, found them spread over {duration(beyond)} more"
+            message = f"{expected}, as in the ledger, but their starts span {duration(interval + beyond)}"
             yield failed(Reason.OUT_OF_RANGE, message, "region-times")
             return

@@ -19,9 +19,9 @@ from harness.text import counted, duration, listed
 
 MIN_SAMPLES = 100
 EDGE_SHARE = 0.1
-"""The margin allowed between the first or last sample and the start or end of the workload's regions.
+"""How far the first and the last stack sample may be from the workload's start and end, as a fraction of its run time.
 
-It is a fraction of their total duration. A margin is needed because a sample's span starts at the previous sample.
+A margin is needed because each sample is stored as a span that starts at the previous sample.
 """
 
 

@@ -11,9 +11,9 @@ MIN_CORE_SHARE = 0.75
 
 
 def check_predictions(ledger: Ledger, report: Experiments, deviations: float) -> Findings:
-    """Compares each speed-up that the causal profiler predicts with the speed-up that the ledger implies.
+    """Compares each speed-up that the causal profiler predicts with the speed-up that follows from the ledger.
 
-    A function's share is measured against the wall-clock time, so the share is also right on a busy machine.
+    For example, if a function's CPU time is 40% of the wall-clock time, a virtual speed-up of 50% should gain 20%.
     """
     everything = predictions(report.experiments)
     to_check = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]

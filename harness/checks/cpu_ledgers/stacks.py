@@ -39,7 +39,7 @@ class _Sample(NamedTuple):
     thread: int
     time: int
     stack: Path
-    """The frames from the outermost to the innermost function that the ledger names. It is empty if there are none."""
+    """The part of the sampled stack that lies in the workload's own functions, outermost first. It may be empty."""
 
 
 def check_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
@@ -77,10 +77,10 @@ def _contradiction(ledger: Ledger, intervals: list[_StackInterval]) -> str | Non
         spent[interval.stack[-1]] += interval.cpu_ns
         if interval.end < interval.start or (threads and interval.thread not in threads):
             where = f"from {interval.start} to {interval.end} ns on thread {interval.thread}"
-            return f"to have ordered times and a listed thread, found one {where}"
+            return f"to end after they start and to be on a thread that the ledger lists, found one {where}"
     is_complete = not any(table.left_out for table in ledger.events or ())
     if is_complete and ledger.cpu_ns and dict(spent) != ledger.cpu_ns:
-        return f"to add up to its `cpu_ns` of {ledger.cpu_ns}, found {dict(spent)}"
+        return f"to add up to the CPU times in its `cpu_ns` field, {ledger.cpu_ns}, found {dict(spent)}"
     return None
 
 
@@ -155,7 +155,7 @@ def _check_profile(intervals: list[_StackInterval], found: set[tuple[str, Path]]
         thread = min(unexpected, key=lambda thread: len(unexpected[thread]))
         hits |= {(thread, path) for _, path in places}
         if unexpected[thread]:
-            message = f"Expected the call stacks of one of the ledger's threads on thread {label} of the profile"
+            message = f"Expected thread {label} of the profile to have only call stacks of one thread in the ledger"
             yield failed(Reason.MISMATCH, f"{message}, found {_formatted(unexpected[thread][0])}", "stack-in-ledger")
     yield from _unsampled(intervals, hits, hertz)
 

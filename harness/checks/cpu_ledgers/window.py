@@ -34,7 +34,10 @@ def check_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew: floa
 
 
 def _between(regions: Sequence[Region], kept: Collection[str]) -> list[Region]:
-    """Returns the regions between the first and the last recorded region, during which tracing must have been on."""
+    """Returns the ledger's regions that ran between the first and the last recorded region.
+
+    Tracing must have been on at that time, so they should have been recorded too. `kept` names the recorded regions.
+    """
     starts = [one.first_start for one in regions if one.name in kept]
     return [one for one in regions if starts and min(starts) < one.first_start and one.last_end < max(starts)]
 

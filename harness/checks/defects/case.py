@@ -33,9 +33,9 @@ class Case(NamedTuple):
         return self.file or self.facts.recordings[-1]
 
     def side(self, source: str) -> tuple[Table, Source] | None:
-        """Returns one side of the comparison that gave this violation, such as `trace` or `database`.
+        """Returns the table and the source for one side of the comparison that gave this violation.
 
-        Returns None if the named source was not compared.
+        `source` names the side, such as `trace` or `database`. Returns None if that source was not compared.
         """
         sources = {one.name: one for one in self.facts.sources}
         tables = self.found.tables if isinstance(self.found, Violation) else ()

@@ -10,7 +10,11 @@ from harness.run.totals import names_in
 
 
 def changes_the_regions(case: Case) -> bool:
-    """True if the file differs from the ledger only by the lost regions and, in a legacy trace, by their end events."""
+    """True if this defect explains every difference between the file's regions and the ledger's.
+
+    The regions with an empty name must be missing. In a legacy trace, their end events must also have closed other
+    regions early.
+    """
     if not (ledger := _ledger_with_an_empty_name(case)):
         return False
     if case.recording.mode != "legacy":
@@ -24,7 +28,10 @@ def changes_the_regions(case: Case) -> bool:
 
 
 def ends_the_program_early(case: Case) -> bool:
-    """True if the region around the whole program ends early, at the first extra end event on the main thread."""
+    """True if a legacy trace ends the whole-program region when the main thread's first stray end event occurs.
+
+    A region with an empty name has no begin event, which leaves one end event too many.
+    """
     ledger, program = _ledger_with_an_empty_name(case), program_region(case.recording)
     if not (ledger and program) or case.recording.mode != "legacy":
         return False

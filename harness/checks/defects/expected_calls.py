@@ -47,10 +47,10 @@ def calls_in(ledger: Ledger, facts: Facts) -> list[Call]:
 
 
 def closed_newest_first(calls: Iterable[Call], unopened: Collection[str] = ()) -> tuple[list[Call], list[Call]]:
-    """Returns the calls as they are recorded if each end event closes the newest open region of its thread.
+    """Predicts the recorded calls if every end event closes the most recently opened region of its thread.
 
-    The regions named in `unopened` have an end event but no begin event. The second list has the end events that found
-    no region to close.
+    Returns two lists: the predicted calls, and the end events that found no open region. `unopened` names the regions
+    whose begin event is lost.
     """
     closed, surplus = [], []
     for own in grouped(calls, lambda call: call.thread).values():
@@ -89,9 +89,10 @@ def are_recorded(calls: Sequence[Call], spans: Spans, offset: int = 0) -> bool:
 
 
 def overlaps_swap_ends(case: Case, domain: str) -> bool:
-    """True if overlapping regions of the domain have each other's end times, and all other times match the ledger.
+    """True if the only fault in the file's times is that overlapping regions have each other's end times.
 
-    A trace swaps the ends of overlapping regions of any domain. A database swaps only those of the given domain.
+    At least one swapped region must belong to `domain`. A trace may also swap the ends of other regions, but a database
+    may not.
     """
     if not (ledger := case.facts.ledger):
         return False

@@ -55,8 +55,9 @@ def _kernels_on_several_gpus(facts: Facts) -> bool:
 
 
 def _copies_between_gpus(facts: Facts) -> bool:
-    """True if the real rocprofiler-sdk recorded a copy between GPUs. Virtual GPUs and the mock profiler do not use the
-    SDK.
+    """True if the real rocprofiler-sdk recorded a copy between GPUs.
+
+    This is never so in a run on virtual GPUs, which does not use the SDK.
     """
     record, database = facts.run.record, facts.recording("rocpd")
     if not (record and database) or (record.simulated and not record.emulated):

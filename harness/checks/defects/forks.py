@@ -22,7 +22,10 @@ def has_parents_process_id(case: Case) -> bool:
 
 
 def has_parents_thread_id(case: Case) -> Mask | bool:
-    """Returns the events that have the parent's id in one file or field, and the child's id in the other."""
+    """Marks the events whose two thread ids differ only because one is the parent process's and one is the child's.
+
+    The two ids come from two files, or from a slice's track and its annotation.
+    """
     if not (family := _parent_and_child(case)):
         return False
     violation = case.violation
@@ -32,7 +35,7 @@ def has_parents_thread_id(case: Case) -> Mask | bool:
 
 
 def has_parents_regions(case: Case) -> bool:
-    """True if a child's file has exactly the child's regions, plus only regions that the parent ran before the fork."""
+    """True if a forked child's file is correct, except that it repeats the parent's regions from before the fork."""
     if not (family := _parent_and_child(case)):
         return False
     (parent, child), recording = family, with_marks(case.recording)
@@ -48,14 +51,17 @@ def has_parents_regions(case: Case) -> bool:
 
 
 def is_copy_of_parents_file(case: Case) -> bool:
-    """True if the file that duplicates another belongs to a child that recorded nothing, or only marks."""
+    """True if a file duplicates another because it belongs to a forked child that ran no timed region of its own."""
     pid = number_in(Path(case.finding.artifact or ""))
     children = (ledger for ledger in case.facts.run.ledgers if ledger.parent and ledger.pid == pid)
     return any(not any(one.inner_ns for thread in child.threads for one in thread.regions) for child in children)
 
 
 def _parent_and_child(case: Case) -> tuple[Ledger, Ledger] | None:
-    """Returns both ledgers if the files are named after a child process, and have its parent's thread id."""
+    """Returns the ledgers of a parent and its forked child, if the child's files contain the parent's thread id.
+
+    Otherwise returns None.
+    """
     ledgers = {ledger.pid: ledger for ledger in case.facts.run.ledgers}
     for recording in case.facts.recordings:
         child = ledgers.get(number_in(recording.path) or 0)

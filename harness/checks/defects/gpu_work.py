@@ -25,15 +25,18 @@ def frees_unrecorded(case: Case) -> Mask | bool:
 
 
 def ends_in_order(case: Case) -> Mask | bool:
-    """Returns the kernels that end no earlier than the kernel or copy that they waited for."""
+    """Marks the kernels that at least end in the right order: not before the kernel or copy that they waited for.
+
+    The emulator can start such a kernel too early, so its start time is not the profiler's fault.
+    """
     work = case.violation.work
     return work is not None and work.is_kernel & (work.end >= work.end[awaited(work)])
 
 
 def kernel_taken_by_another_thread(case: Case) -> Mask | bool:
-    """Returns the HIP calls whose kernel may have been attributed to a call on another thread.
+    """Marks the HIP calls whose missing kernel may have been attributed to another thread's call.
 
-    That other call ran at the same time, and has more kernels than it can have launched.
+    A call is marked if it overlaps in time with a call on another thread that has too many kernels.
     """
     if (work := case.violation.work) is None:
         return False

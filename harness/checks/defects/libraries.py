@@ -61,12 +61,15 @@ def parallel_id_is_later(case: Case) -> Mask | bool:
 
 
 def profile_has_open_openmp_regions(case: Case) -> bool:
-    """True if the counts differ only because the profile has the OpenMP regions that workers left open."""
+    """True if the profile and the trace differ only in the OpenMP regions that worker threads never closed.
+
+    The profile counts those regions, and the trace lacks them.
+    """
     return only_profile_has(case, _open_on_openmp_workers(case))
 
 
 def rule_needs_open_openmp_regions(case: Case) -> bool:
-    """True if a span rule would pass with the OpenMP regions that the workers left open."""
+    """True if a span rule fails only because the file lacks the OpenMP regions that worker threads never closed."""
     rule, recording = case.check, case.file
     if not (isinstance(rule, SpanCheck) and recording) or recording.report or recording.mode == "legacy":
         return False
@@ -95,7 +98,7 @@ def _passes(rule: SpanCheck, case: Case) -> bool:
 
 
 def program_ends_with_a_kokkos_region(case: Case) -> bool:
-    """True if a legacy trace ends the whole-program region during a top-level Kokkos region of the ledger."""
+    """True if a legacy trace ends the whole-program region too early, while a top-level Kokkos region is running."""
     trace, ledger = case.facts.recording("perfetto"), case.facts.ledger
     if not (trace and ledger) or trace.mode == "cached":
         return False

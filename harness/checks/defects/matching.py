@@ -85,9 +85,9 @@ def _tagged(failure: Finding, match: Match, case: Case) -> Finding:
 
 
 def with_defect(failure: Finding, defect: str, facts: Facts) -> Finding:
-    """Tags the failure with the defect, if this profiler version has that defect.
+    """Adds the known defect's name, summary and workaround to a failure, if this profiler version has the defect.
 
-    If only older versions have it, the failure gets a hint instead.
+    If the defect was fixed before this version, the failure only gets a hint that mentions it.
     """
     known = DEFECTS[defect]
     if facts.may_have(defect):

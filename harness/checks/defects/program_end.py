@@ -22,9 +22,9 @@ _FINALIZING = "Finalizing rocprof-sys"
 
 
 def ends_as_files_are_written(case: Case) -> bool:
-    """True if the program's region ends late only because the profiler ended it while writing its files.
+    """True if the whole-program region is too long only because the profiler ended it while writing its files.
 
-    `finding.window` starts at the latest end time that agrees with the profile, and ends at the recorded end time.
+    `finding.window` is the excess time, from the latest end that would agree with the profile to the recorded end.
     """
     name, window, facts = case.finding.subject, case.finding.window, case.facts
     assert name and window
@@ -81,9 +81,10 @@ def _mode_can_leave_it_open(spans: Spans, facts: Facts) -> bool:
 
 
 def _has_a_path_and_a_cut_log(name: str, facts: Facts) -> bool:
-    """True if the program was started with a path, and the log ends before the profiler finalizes.
+    """True if the profiler probably left the whole-program region open, but the log ends too early to show it.
 
-    At exit() the profiler pops the region `argv[0]`, which differs from the region's name if it contains a folder.
+    The region stays open if the program is started with a path. For `/bin/xz`, the region is named `xz`, but at exit()
+    the profiler tries to end a region named `/bin/xz`.
     """
     programs = (program for one in facts.recordings for program in one.processes.values())
     has_a_path = any(program.endswith(f"/{name}") for program in programs)

@@ -11,7 +11,10 @@ def user_regions_swap_ends(case: Case) -> bool:
 
 
 def have_each_others_ends(case: Case) -> bool:
-    """True if the trace has the database's end times, but gives each to the newest open region on the track."""
+    """True if the trace differs from the database only because overlapping regions have each other's end times.
+
+    That happens because each end event in a trace closes the most recently opened region on its track.
+    """
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database):
         return False
@@ -30,9 +33,9 @@ def waits_for_the_cache_lock(case: Case) -> bool:
 
 
 def hangs_after_its_own_signal(case: Case) -> bool:
-    """True if the program was meant to end by a signal, and rocprofv3 passed that signal to another handler.
+    """True if the run hung in rocprofv3's signal handler after the program deliberately ended itself with a signal.
 
-    The log line about that handler is not enough. It also appears when the harness stops a hung program with a signal.
+    The handler's log line alone does not prove this, because the harness also sends a signal to stop any hung program.
     """
     run = case.facts.run
     has_finished = bool(run.ledgers and case.facts.expected_exit)
@@ -40,5 +43,5 @@ def hangs_after_its_own_signal(case: Case) -> bool:
 
 
 def exits_on_a_closed_sample_file(case: Case) -> bool:
-    """True if the exit status follows from the profiler's error about its temporary file of samples."""
+    """True if the program failed with the profiler's error that its temporary file of samples is invalid."""
     return "temporary file for offloading buffer is in an invalid state" in (case.finding.subject or "")

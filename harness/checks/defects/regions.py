@@ -51,9 +51,9 @@ def _outermost(spans: Spans) -> int:
 
 
 def _selected_and_lost(case: Case) -> tuple[Spans, int] | None:
-    """Returns the host regions that a rule selects in the trace, and how many it selects in the database.
+    """Returns the host regions that a span rule selects in the trace, and the number that it selects in the database.
 
-    Returns None unless the database has fewer than the trace.
+    Returns None if the database has at least as many as the trace, because nothing was lost then.
     """
     rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
     if not (isinstance(rule, SpanCheck) and trace and database and case.file is database):

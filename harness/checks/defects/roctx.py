@@ -26,7 +26,7 @@ def ranges_swap_ends(case: Case) -> bool:
 
 
 def lacks_handed_over_ranges(case: Case) -> bool:
-    """True if the only regions that the file lacks are the ranges that the plan stops on another thread."""
+    """True if the file lacks only the ROCTx ranges that the workload starts on one thread and stops on another."""
     names, ledger = _handed_over(case), case.facts.ledger
     if not (names and ledger) or case.recording.report:
         return False
@@ -34,7 +34,10 @@ def lacks_handed_over_ranges(case: Case) -> bool:
 
 
 def handed_over_ranges_last_until_exit(case: Case) -> bool:
-    """True if the profile's only wrong times are those of ranges that another thread stops, which are too long."""
+    """True if the profile's only wrong times belong to ROCTx ranges that are stopped on another thread.
+
+    The profiler skips such a stop, so the range lasts until the program exits.
+    """
     names, profile, ledgers = _handed_over(case), case.recording.report, case.facts.run.ledgers
     if not (names and isinstance(profile, Profile) and len(ledgers) == 1):
         return False
@@ -47,13 +50,19 @@ def handed_over_ranges_last_until_exit(case: Case) -> bool:
 
 
 def _handed_over(case: Case) -> set[str]:
-    """Returns the names of the ranges that the plan stops on another thread, if the profiler skipped such a stop."""
+    """Returns the names of the ROCTx ranges that the workload starts on one thread and stops on another.
+
+    The set is empty unless the log says that the profiler skipped a roctxRangeStop.
+    """
     steps = _all_steps(case.facts.preset.plan or ()) if _refused_stops(case) else ()
     return {step.name for step in steps if step.do == "roctx-handover"}
 
 
 def profile_has_refused_ranges(case: Case) -> bool:
-    """True if the counts differ only because the profile has each range whose roctxRangeStop was skipped."""
+    """True if the profile and the trace differ only in the ranges whose roctxRangeStop the profiler skipped.
+
+    The profile counts those ranges, and the trace lacks them.
+    """
     open_regions = case.facts.run.once(regions_not_stopped).elements()
     lost = Counter(name for _, name in open_regions if name not in ENDS_OF_RANGES and not case.facts.is_program(name))
     return lost.total() <= _refused_stops(case) and only_profile_has(case, lost)
@@ -65,7 +74,7 @@ def _refused_stops(case: Case) -> int:
 
 
 def nested_in_ended_ranges(case: Case) -> bool:
-    """True if the profile has rows for roctxRangePop or roctxRangeStop, and all its call counts match the ledger."""
+    """True if a profile has the right call counts, but also has false rows named roctxRangePop or roctxRangeStop."""
     profile, ledgers = case.recording.report, case.facts.run.ledgers
     if not isinstance(profile, Profile):
         return False
@@ -77,7 +86,7 @@ def nested_in_ended_ranges(case: Case) -> bool:
 
 
 def pause_ignored(case: Case) -> bool:
-    """True if the only extra markers in the file are those that the plan makes while the profiler is paused."""
+    """True if the file has markers that the ledger lacks, and the workload made all of them with profiling paused."""
     plan, ledger = case.facts.preset.plan or (), case.facts.ledger
     paused = {inner.name for step in plan if step.do == "pause" for inner in _all_steps(step.steps)}
     unlisted = _markers(case).count_by("name").keys() - names_in(ledger.threads if ledger else ())
@@ -85,7 +94,10 @@ def pause_ignored(case: Case) -> bool:
 
 
 def starts_at_its_end(case: Case) -> bool:
-    """True if every range is recorded, but for each name, the first recorded start is later than the ledger allows."""
+    """True if the file has all ROCTx ranges, but with start times that are too late.
+
+    The defect records a range as starting when it ends. Only the first range of each name is compared with the ledger.
+    """
     if case.recording.report or case.recording.mode == "legacy" or not (ledger := case.facts.ledger):
         return False
     markers, events = _markers(case), case.facts.run.events(ledger, "region")

@@ -15,9 +15,10 @@ _FIRST_SDK_FIXED = "1.3.2"
 
 
 def fit_the_faulty_numbering(work: Work, checked: Mask, facts: Facts) -> bool:
-    """True if the recorded stream ids are those that an SDK with the defect `stream-ids-shared` would assign.
+    """True if the known defect `stream-ids-shared` explains the recorded stream ids.
 
-    That SDK numbers the streams as they are created. If a stream reuses a handle, it gets the next stream's id.
+    An SDK with that defect numbers the streams in order of creation. But a stream that reuses the handle of a destroyed
+    stream gets the same id as the next stream to be created.
     """
     versions = facts.run.record.versions if facts.run.record else {}
     rocm, sdk = versions.get("rocm"), versions.get(SDK)

@@ -19,7 +19,10 @@ def regions_not_stopped(run: Run) -> Counter[tuple[int, str]]:
 
 
 def only_profile_has(case: Case, calls: Mapping[str, int]) -> bool:
-    """True if the call counts in the finding differ only because the trace lacks exactly these calls."""
+    """True if the profile and the trace differ only in `calls`, which the profile counts and the trace lacks.
+
+    `calls` maps each region's name to its number of missing calls.
+    """
     trace = case.facts.recording("perfetto")
     if not trace or set((case.finding.subject or "").split()) != set(" ".join(calls).split()):
         return False

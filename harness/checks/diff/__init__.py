@@ -42,9 +42,9 @@ def differing_totals(totals: Totals) -> Finding | None:
 
 
 def not_compared(first: Source, second: Source, tables: Collection[str]) -> list[str]:
-    """Describes what two sources could not be compared on, for the message of a passing check.
+    """Lists what could not be compared between two sources, so that a passing check can mention it.
 
-    That is each domain or field that only one source has, and each field that the schema lacks.
+    The list has the domains and fields that only one source records, and the fields that the harness does not know.
     """
     left_out: list[str] = []
     for one, other in _both_sides(first, second, tables):
@@ -71,9 +71,10 @@ def _both_sides(first: Source, second: Source, tables: Collection[str]) -> Itera
 
 
 def _table(source: Source, domain: Domain, other: Source) -> Table:
-    """Returns the source's table of events for a domain.
+    """Returns the source's table of events for a domain, such as its MPI calls.
 
-    If the source does not record an event's domain, the event takes the domain that its name has in the other source.
+    A source may not record which domain an event belongs to. The event then gets the domain of the events with the same
+    name in `other`.
     """
     unlisted = source.table(UNLISTED)
     if not len(unlisted) or (domain != UNLISTED and domain.name in source.tables):

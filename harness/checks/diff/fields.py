@@ -21,7 +21,10 @@ from harness.result import Reason
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
 _WRAPPED = ("pthread", "numa", "mpi", "ucx", "shmem", "openmp")
-"""The region domains that wrap a library's calls. Files written from one record of such a call have equal arguments."""
+"""The domains whose regions are intercepted library calls.
+
+Two files that are written from the same record of such a call must give it the same arguments.
+"""
 
 
 def difference(
@@ -68,7 +71,10 @@ def differing_fields(first: Table, second: Table) -> Iterator[Violation]:
 
 
 def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
-    """Yields the fields that only one table has. It samples the rows, because the result is used only in a message."""
+    """Yields the names of the fields that cannot be compared, such as a field that only one table has.
+
+    Only about 1,000 rows are inspected, because the result is just a note in a message.
+    """
     first, second = (table[np.arange(0, len(table), len(table) // 1000 + 1)] for table in (first, second))
     for field in first.fields:
         for table, other in ((first, second), (second, first)):
@@ -121,6 +127,7 @@ def _differing_names(first: Table, second: Table) -> Violation:
         if first.domain.table == "dispatch" and any(table.conventions.shortens_names for table in (first, second)):
             aliases = first.conventions.kernel_aliases | second.conventions.kernel_aliases
             return is_same_kernel(*names) or is_same_kernel(*names[::-1]) or not aliases.isdisjoint(names)
+        # The database stores an API call that lasts 0 ns as a mark with no name.
         may_lack_names = (first.domain.name == "mark" and _is_api_call(first, row)) or second.conventions.is_partial
         return names[0] == names[1] or (may_lack_names and not all(names))
 
@@ -132,7 +139,6 @@ def _differing_names(first: Table, second: Table) -> Violation:
 
 
 def _is_api_call(table: Table, row: int) -> bool:
-    """True if the row is an API call. The database stores no name for an API call that lasts 0 ns."""
     return domain_of(table.spans.strings[table.spans.category[row]]).table == "api_call"
 
 
@@ -165,7 +171,7 @@ def _differing_arguments(first: Table, second: Table) -> Violation:
                 if _normalized_value(own, name) != _normalized_value(others, name)
             )
             if (name := next(names, None)) is None:
-                return "the same arguments with different repeat counts"
+                return "an argument that is stored a different number of times"
             return f"{name} {'NULL' if own[name] is None else repr(own[name])[:80]}" if name in own else f"no {name}"
 
         return value
@@ -179,9 +185,9 @@ def _normalized_value(arguments: dict[str, str | None], name: str) -> object:
 
 
 def _differing_numbers(first: Table, second: Table) -> Iterator[Violation]:
-    """Compares the numeric arguments that a ledger lists, in `first`, with the arguments that a file stores.
+    """Compares the numeric arguments of the calls in a ledger (`first`) with those in a profiler's file (`second`).
 
-    Files differ in which arguments they store, so a function is skipped if none of its calls has the argument.
+    Not every file stores every argument. If no call of a function has an argument, its values are not compared.
     """
     skipped: dict[str, Narrow] = {}
     is_any_compared = False
@@ -207,7 +213,8 @@ def _as_number(name: str, text: str) -> int:
 def _missing_argument(name: str, ledger: Table, calls: Table, is_any_compared: bool) -> Violation:
     """Returns a violation for the calls that lack the argument `name`, in a file that should store all arguments.
 
-    It is a failure only if the file has none of the ledger's arguments, because HIP may rename a single parameter.
+    If the file has some of the ledger's other arguments, HIP may just have renamed this one, so the violation is a
+    warning. If the file has none of them, it is a failure.
     """
     has_arguments = calls.spans.having("category", lambda category: category.endswith("_EXT"))
     return Violation(
@@ -222,7 +229,10 @@ def _missing_argument(name: str, ledger: Table, calls: Table, is_any_compared: b
 
 
 def _writer_annotations(table: Table, other: Table) -> frozenset[str]:
-    """Returns the argument names to ignore, because they are annotations that only this source's writer adds."""
+    """Returns the names of the arguments in `table` that must not be compared with `other`.
+
+    Most of them are not real arguments, but annotations that the profiler adds to only one file, such as a backtrace.
+    """
     arguments = table.spans.details.argument_table()
     own = arguments.names_of(table.spans.id) - other.spans.details.argument_table().names_of(other.spans.id)
     if table.domain.table == "api_call":

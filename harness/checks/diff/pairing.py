@@ -20,7 +20,10 @@ _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
     ("thread",),
     (),
 )
-"""The sets of fields by which events of one name are paired, most reliable first. None means the start time."""
+"""The keys that are tried in turn to pair events with the same name, most reliable first.
+
+Each key lists the fields that must be equal in both events. None means the start time.
+"""
 _KEYS_WITHIN_READINGS: tuple[tuple[FieldName, ...], ...] = (("thread", "address"), ("thread",), ("address",), ())
 _KEY_OF_GRAPH_NODES: tuple[FieldName, ...] = ("thread", "grid", "workgroup")
 _MAX_ROUNDS = 50
@@ -99,10 +102,10 @@ def _key_column(name: FieldName | None, first: Table, second: Table) -> Pairs | 
 
 
 def _by_readings(first: Table, second: Table) -> Pairs:
-    """Pairs the events of a ledger with the recorded events.
+    """Pairs each event in a ledger (`first`) with the same event in a profiler's file (`second`).
 
-    The ledger has a clock reading before and after each event. Each ledger row is paired with the first matching event
-    that starts between its two readings. The remaining rows are paired in order if both sides have equally many.
+    The workload reads the clock just before and just after each event. The partner is the first matching recorded event
+    that starts between those two times. Any events left over are paired in order, if both sides have equally many.
     """
     start, end, found = first.spans.start, first.spans.end, second.spans.start
     if len(found) == len(start) and ((start <= found) & (found <= end)).all() and (end[:-1] < start[1:]).all():

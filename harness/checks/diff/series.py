@@ -46,7 +46,10 @@ def diff_series(first: Source, second: Source) -> Findings:
             left_out.append(series.name)
 
     def kind(fault: Finding) -> object:
-        """Returns the key that groups faults into one finding: the GPU if a source lacks it, or else the metric."""
+        """Returns the key by which failures are merged into one finding.
+
+        If a source lacks a whole GPU, that GPU's failures are merged. Other failures are merged by metric.
+        """
         if fault.gpu is None or not all(fault.gpu in source.recording.sampled_gpus for source in (first, second)):
             return fault.invariant, fault.gpu
         return fault.invariant, fault.metric in XGMI_TOTALS or fault.metric

@@ -21,9 +21,9 @@ _MAX_INTERRUPTED_SHARE = 0.75
 _LONG_WAIT_NS = 50_000_000
 """A wait longer than this cannot be due to preemption alone, since even a busy machine reschedules sooner."""
 _LEGACY_TOLERANCE_FACTOR = 4
-"""The factor by which the duration tolerance is widened when a legacy trace has the longer duration.
+"""The duration tolerance is this many times wider if a region is longer in a legacy trace than in the database.
 
-A region in a legacy trace encloses the same region in the database, and can include about 0.5 ms of thread setup.
+A legacy trace starts the region earlier and ends it later, and may include about 0.5 ms of thread setup.
 """
 
 
@@ -31,12 +31,15 @@ class Tolerances(NamedTuple):
     """The allowed differences between the times that two sources give for one event, in nanoseconds."""
 
     exact: float
-    """The tolerance if both sources store the same clock reading."""
+    """The tolerance for a timestamp that was taken once and written to both sources."""
     call: float
     region: float
-    """The tolerance for a region if each source reads the clock itself. `call` is the same for an API call."""
+    """The tolerance for a region's start or end, if each source takes its own timestamps.
+
+    `call` is the corresponding tolerance for an API call.
+    """
     length: float
-    """The tolerance for the typical duration of the regions with one name."""
+    """The tolerance for a region's duration. It must be exceeded by most regions of one name to give a failure."""
 
 
 EXACT = Tolerances(1_000, 0, 0, 0)
@@ -83,15 +86,15 @@ def _outside_readings(first: Table, second: Table, edge: str, times: Ints, toler
         return f"The worst {edge}s {duration(int(beyond[row]))} too {'early' if is_early[row] else 'late'}"
 
     found = difference(first, second, edge, beyond > tolerances.exact)
-    expectation = f"Expected each {first.domain.noun} to {edge} between the {first.source}'s clock readings around it"
+    expectation = f"Expected each {first.domain.noun} to {edge} within the time range that the {first.source} gives"
     return replace(found, detail=detail, severity=beyond, expectation=expectation)
 
 
 def _cut_short(first: Table, second: Table) -> Violation:
-    """Returns a violation if most long blocking calls are recorded as much shorter than the ledger says.
+    """Detects a profiler that records long blocking calls, such as hipDeviceSynchronize, as much too short.
 
-    The limit is two thirds of the ledger's duration. That duration includes the profiler's overhead, but the overhead
-    is small compared with a long wait for the GPU.
+    Most such calls must be under two thirds of their duration in the ledger to give a violation. The profiler's
+    overhead cannot explain so large a difference.
     """
     rows = np.flatnonzero(first.spans.having("name", hip.blocks) & ~second.spans.unclosed)
     rows, wrong = rows[first.spans[rows].duration > _LONG_WAIT_NS], np.zeros(len(first), bool)
@@ -110,9 +113,10 @@ def _share_timestamps(first: Table, second: Table) -> bool:
 
 
 def _too_far_apart(table: Table, apart: Ints, tolerances: Tolerances) -> Mask:
-    """Marks the events whose times differ by more than the tolerance.
+    """Marks the events whose timestamps in two sources differ by more than the tolerance.
 
-    Preemption can delay a few regions, so they get the wider tolerance unless most of them need it.
+    API calls get the tolerance `call`. Regions get the wider tolerance `region`, because preemption can delay a few of
+    them. If most regions exceed `call`, preemption is not the cause, and `call` applies to them too.
     """
     beyond_usual = apart > tolerances.call
     if table.domain.table == "api_call" or (len(apart) >= _MIN_EVENTS_FOR_TYPICAL_SKEW and beyond_usual.mean() > 0.5):
@@ -136,7 +140,10 @@ def _usually_differ(table: Table, outer: Ints, inner: Ints, skew: float) -> Mask
 
 
 def _within_an_overlap(times: Ints, kernels: Table) -> Mask:
-    """Marks the times that lie within both their own kernel and another kernel of the same queue."""
+    """Marks each kernel whose timestamp in `times` falls where it overlaps with another kernel of its queue.
+
+    A file that trims overlapping kernels may validly move a kernel's start or end to such a time.
+    """
     spans, queues, running = kernels.spans, kernels.column("queue"), np.zeros(len(times), np.int64)
     for queue in distinct(queues):
         own = queues == queue

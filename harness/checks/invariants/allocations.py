@@ -48,9 +48,9 @@ def _allocation_size_possible(table: Table, context: Context) -> Violations:
     },
 )
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
-    """Compares each allocation's size and GPU with its HIP call.
+    """Checks that each allocation has the size that its HIP call requested, and is on the selected GPU.
 
-    The runtime may round the size up, and allocates its own memory in the call that initialises it.
+    A size that the runtime has rounded up is allowed. So are the runtime's own allocations while it initialises.
     """
     spans = _of_process(work, context)
     spans = spans[_named(spans, _ALLOCATE)]
@@ -82,9 +82,10 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
 
 
 def _has_extra_allocation(work: Work, allocations: Spans, call: Ints, fits: Mask) -> Mask:
-    """Marks the calls that have the same allocation twice, or a second allocation that cannot be the runtime's own.
+    """Marks the HIP calls that have more recorded allocations than they can have made.
 
-    The runtime is certainly initialised once an earlier call of the same function has allocated on the same device.
+    The same address twice is always wrong. Two different allocations are allowed until the function has allocated once
+    on that device, because the runtime may allocate memory for itself while it initialises.
     """
     calls, addresses = work.calls, allocations.column("address")
     kinds = numbered(calls.spans.name, calls.chosen_device)
@@ -141,7 +142,11 @@ def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
     "Expected each hipFree call to free the address that it was given",
 )
 def _free_has_call_address(work: Work, context: Context) -> Violations:
-    """Compares frees with their calls. The runtime may cache the memory, or release its own memory in the same call."""
+    """Checks that each hipFree call frees the address that it was given.
+
+    A call with no recorded free is allowed, because the runtime may cache the memory. Extra frees are allowed too,
+    because the runtime may release its own memory in the same call.
+    """
     spans = _of_process(work, context)
     if not (frees := _named(spans, _FREE)).any():
         return

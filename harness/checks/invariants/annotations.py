@@ -59,9 +59,10 @@ def _annotated_thread(table: Table, context: Context) -> Violations:
 
 
 def _ends_only_swapped(everything: Spans, spans: Spans) -> Mask:
-    """Marks the slices on tracks where each annotated end time is the real end time of some slice.
+    """Marks the slices whose end differs from their annotated end only because Perfetto swapped end times.
 
-    Perfetto swaps the ends of two slices that overlap on one track, so such a mismatch is not a fault.
+    Perfetto swaps the ends of two slices that overlap on one track, which is not a fault. On such a track, the slices'
+    end times and the annotated end times are the same values in a different order.
     """
     others = everything[np.isin(everything.lane, spans.lane)]
     noted = np.where((ends := others.column("noted_end")) == UNKNOWN, others.end, ends)

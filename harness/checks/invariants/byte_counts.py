@@ -101,10 +101,11 @@ def _readings_match(expected: list[list[int]], found: list[list[int]]) -> bool:
 
 
 def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) -> Violations:
-    """Compares each RCCL call's size, time and GPU with its sample of the byte counter.
+    """Checks that the RCCL byte counter has a sample with the right size, time and GPU for each RCCL call.
 
-    A series holds either each call's bytes at its start and 0 at its end, or a running total at its end. One track may
-    hold the totals of several GPUs, so a total must continue some earlier total, or be the first of its communicator.
+    The counter has one of two forms. Either it shows a call's bytes from its start until its end, or it is a running
+    total that rises at each call's end. One track may mix the totals of several GPUs. A total is therefore accepted if
+    it is any total on the track plus the call's size, or if it is the first total of a communicator.
     """
     has_totals = all(one.values.all() for one in series)
     order = np.argsort(calls.end if has_totals else calls.spans.start, kind="stable")
@@ -190,9 +191,9 @@ def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
 
 
 def _readings_without_copies(series: Series, copies: Table) -> Findings:
-    """Yields a failure if a sample differs from the bytes that were being copied at its time.
+    """Yields a failure if a sample of the bytes-in-flight counter differs from the copies in progress at that time.
 
-    The agent number in a track's name depends on a profiler option, so the best-fitting agent is used.
+    The track's name does not reliably identify its agent, so the agent whose copies fit the samples best is assumed.
     """
     times, sizes, agents = series.times, copies.column("bytes"), copies.column("destination")
     in_flight = (

@@ -137,10 +137,11 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
 
 
 def _wrong_addresses(work: Work, column: Column, argument: str, direction: int) -> Violations:
-    """Compares the source or the destination address of each copy with the argument `src` or `dst` of its call.
+    """Checks that each copy's source or destination address lies in the buffer that its HIP call specified.
 
-    `direction` is the direction in which that address is on a GPU. A host address may belong to a staging buffer, so it
-    is checked only for a 2D copy that evidently used the program's own buffer.
+    `argument` is `src` or `dst`. `direction` is the copy direction for which that buffer is on a GPU, such as host to
+    device for `dst`. Host addresses are mostly not checked, because HIP may copy through a staging buffer. The
+    exception is a 2D copy that evidently used the program's own buffer.
     """
     calls = work.calls
     found, asked = work.spans.column(column), work.of_call(calls.number(argument))

@@ -20,9 +20,10 @@ from harness.text import counted
     "launches", "replay-equals-capture", Reason.MISMATCH, "Expected each launch of a graph to run the captured kernels"
 )
 def _replay_equals_capture(work: Work, context: Context) -> Violations:
-    """Compares each graph launch with its capture.
+    """Checks that each launch of a HIP graph runs the kernels that were captured into that graph.
 
-    Some files store a handle's address in place of the handle. The launch must then match any one earlier capture.
+    Some files do not show which graph was launched, because they store a pointer to the handle instead of its value. A
+    launch then passes if it matches any earlier capture.
     """
     if not context.source.traces("kernel") or not (replays := work.calls.named(hip.launches_graph)).any():
         return
@@ -95,7 +96,10 @@ def _captures(work: Work) -> dict[int, Ints]:
 
 
 def _capture_of(calls: Calls, replays: Ints) -> Narrow:
-    """Returns the row of the call that ended each graph launch's capture, or NONE if the handles do not identify it."""
+    """Finds the capture from which each launched graph was built, and returns the row of its hipStreamEndCapture call.
+
+    The row is NONE if the recorded graph handles do not identify the capture.
+    """
     makes = calls.named(hip.instantiates_graph)
     made = last_before(calls.number("graphExec")[replays], replays, calls.number("pGraphExec"), makes)
     ended = last_before(calls.number("graph")[made], made, calls.number("pGraph"), calls.named(hip.ends_capture))
@@ -103,7 +107,10 @@ def _capture_of(calls: Calls, replays: Ints) -> Narrow:
 
 
 def _sizes(work: Work, launches: Ints, kernels: Ints) -> Ints:
-    """Returns one integer per launch and then one per kernel, which is equal for equal workgroup and grid sizes."""
+    """Returns a group id for each launch call and kernel. Equal ids mean equal workgroup and grid sizes.
+
+    The ids of `launches` come first in the array, and those of `kernels` follow.
+    """
     workgroups, grids = work.calls.launch_sizes(launches)
     asked = np.hstack([np.minimum(workgroups, grids), grids])
     found = np.hstack([work.spans[kernels].sizes("workgroup"), work.spans[kernels].sizes("grid")])
@@ -113,16 +120,20 @@ def _sizes(work: Work, launches: Ints, kernels: Ints) -> Ints:
 
 
 def _names(work: Work, launches: Ints) -> Ints:
-    """Returns the name of each captured launch's kernel, if the same function was also launched outside a graph."""
+    """Returns the kernel name that each captured launch should have, as an index into the string table.
+
+    The name is taken from a launch of the same function outside a graph. It is UNKNOWN if there is no such launch.
+    """
     functions = work.calls.number("function_address")
     direct = work.own_kernels & (work.of_call(functions) > 0) & (not work.conventions.kernel_aliases)
     return look_up(functions[work.call[direct]], work.spans.name[direct], functions[launches])
 
 
 def _is_equal(nodes: Ints, kernels: Ints, *, in_order: bool) -> bool:
-    """True if the kernels that a graph ran match its captured nodes.
+    """True if the kernels that a graph launch ran match the graph's captured nodes.
 
-    Each row holds a code for the kernel's sizes and a code for its name. A node's name may be UNKNOWN.
+    Both arrays have one row per kernel, with an id for its sizes and an id for its name. A node whose name is UNKNOWN
+    matches any name.
     """
     if len(nodes) != len(kernels):
         return False

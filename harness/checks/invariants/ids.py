@@ -61,7 +61,9 @@ def _has_flows_and_ids(work: Work) -> bool:
     return bool(is_joined and not work.repeated_ids.any())
 
 
-@OF_WORK.add("ids", "flow-from-call", Reason.MISMATCH, "Expected each kernel and copy to have a flow from its call")
+@OF_WORK.add(
+    "ids", "flow-from-call", Reason.MISMATCH, "Expected a Perfetto flow to link each kernel and copy to its call"
+)
 def _flow_from_call(work: Work, context: Context) -> Violations:
     """Compares flow ids with correlation ids. The Perfetto UI draws its arrows from the flow ids."""
     if _has_flows_and_ids(work):
@@ -108,13 +110,14 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
     "ids",
     "parent-encloses",
     Reason.MISMATCH,
-    "Expected each record to lie within the record that its parent id names",
-    also={"call-has-parent-id": "Expected each API call to have a parent id or 0, if other calls in the file have one"},
+    "Expected each record to lie within the time span of its parent record",
+    also={"call-has-parent-id": "Expected each API call to store a parent id (0 for no parent) if other calls do"},
 )
 def _parent_encloses(work: Work, context: Context) -> Violations:
-    """Finds records that lie outside their parent, and API calls whose parent call is on another thread.
+    """Finds records that lie outside their parent record, and API calls whose parent call is on another thread.
 
-    The parent may not have been traced. A range that was stopped out of order remains the parent of later calls.
+    A parent that is not in the file is ignored. If the parent is a ROCTx range, the record may come after its end,
+    because a range that is stopped out of order remains the parent of later calls.
     """
     if not len(work.hip_calls):
         return
@@ -158,7 +161,8 @@ def _marker_ids_possible(source: Source, context: Context) -> Violations:
 def _follows_a_missing_id(work: Work) -> Mask:
     """Marks the kernels and copies whose HIP call may have been lost.
 
-    The sign is a small gap in the correlation ids between the last recorded HIP call and the kernel or copy.
+    For example, if the last recorded call has the correlation id 41 and a kernel has 42, the call 42 is missing. A
+    large gap in the ids is not marked, because it suggests that tracing was paused.
     """
     of_hip = np.sort(np.append(0, work.hip_calls.correlation_id))
     known = distinct(np.concatenate([of_hip, work.other_ids]))

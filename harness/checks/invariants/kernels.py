@@ -17,9 +17,10 @@ from harness.result import Reason
 from harness.text import counted
 
 MAX_FAILED_TRIES = 2
-"""The number of identical launches that may be assumed to have failed if none of them has a kernel.
+"""Up to this many identical launches may lack a kernel, on the assumption that they failed.
 
-Few files store a call's result, and a program is unlikely to repeat a failing launch more often than this.
+Few files store a call's return value, so a failed launch looks like a lost kernel. But a program is unlikely to repeat
+a failing launch more often than this.
 """
 MAX_SHARED_BYTES = 160 * 1024
 _FUNCTION = ("function_address", "func", "f")
@@ -148,7 +149,7 @@ def _function_has_one_name(work: Work, context: Context) -> Violations:
     changes = np.flatnonzero(np.diff(pairs, prepend=-1))
     wrong[rows[changes[repeats(pairs[changes])] - 1]] = True
     yield in_work(
-        work, wrong, known, "kernel", detail=lambda row: f"The first belongs to the function at {functions[row]:#x}"
+        work, wrong, known, "kernel", detail=lambda row: f"The first is a launch of the function at {functions[row]:#x}"
     )
 
 
@@ -159,9 +160,10 @@ def _function_has_one_name(work: Work, context: Context) -> Violations:
     "Expected each kernel to have the LDS size that its launch requested",
 )
 def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
-    """Compares each kernel's LDS size with its launch.
+    """Checks that each kernel has at least the dynamic LDS size that its launch requested.
 
-    The size includes the static LDS, which is equal in all launches.
+    The recorded size may be larger, because it includes the kernel's static LDS. But launches of one kernel that
+    request the same size must have the same recorded size.
     """
     asked, found = work.of_call(work.calls.number("sharedMemBytes")), work.spans.column("lds")
     checked = work.own_kernels & (asked != UNKNOWN) & (found != UNKNOWN)
@@ -185,9 +187,9 @@ def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
     "Expected all dispatches of one kernel to have the same register counts and scratch size",
 )
 def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
-    """Compares the dispatches of each kernel symbol.
+    """Checks that all dispatches of one kernel have the same register counts and scratch size.
 
-    The scratch size is skipped if the program may change the stack limit.
+    The scratch size is not checked if the program calls hipDeviceSetLimit, which can change it.
     """
     if not work.is_kernel.any():
         return
@@ -233,18 +235,19 @@ def _varies(values: Ints) -> bool:
 
 
 def _all_fail_repeatedly(groups: Codes, without_kernel: Mask, fulfilled: Mask) -> bool:
-    """True if some group has more than MAX_FAILED_TRIES launches, and none of them has a kernel.
+    """True if a whole group of launches, such as those on one GPU, has no recorded kernel.
 
-    `groups` gives each launch's group, such as its GPU, thread or stream.
+    `groups` gives each launch's group id. A group of up to MAX_FAILED_TRIES launches does not count, because those may
+    simply have failed.
     """
     return bool((np.bincount(groups[without_kernel & ~np.isin(groups, groups[fulfilled])]) > MAX_FAILED_TRIES).any())
 
 
 def _shapes(work: Work) -> Codes:
-    """Returns one integer per call, which is equal for launches that must all succeed or all fail.
+    """Groups similar launch calls, and returns each call's group id.
 
-    Such launches have the same function, workgroup size, shared memory size and stream. The grid size is ignored,
-    because it rarely makes a launch fail.
+    The launches in a group have the same function, workgroup size, shared memory size and stream. So if one of them
+    succeeded, the others should have too. The grid size is ignored, because it rarely makes a launch fail.
     """
     calls = work.calls
     workgroups, _ = calls.launch_sizes(np.arange(len(calls)))

@@ -17,9 +17,9 @@ from harness.result import Reason
 from harness.text import duration
 
 OVERLAP_FACTOR = 10
-"""Consecutive kernels or copies on a stream may overlap by this multiple of the allowed clock skew.
+"""Consecutive kernels or copies on a stream may overlap by up to this many times the allowed clock skew.
 
-In recordings from real GPUs, the overlap was under 1 µs.
+This is generous: in recordings from real GPUs, the overlap was under 1 µs.
 """
 
 
@@ -56,7 +56,7 @@ def _work_before_wait(work: Work, context: Context) -> Violations:
     "order",
     "stream-in-order",
     Reason.OUT_OF_RANGE,
-    "Expected each kernel and copy to start after the end of the earlier kernels and copies that its stream waits for",
+    "Expected each kernel and copy to start only after the work that its stream must wait for has ended",
 )
 def _stream_in_order(work: Work, context: Context) -> Violations:
     if len(work) and not work.calls.threads_merged and (queued := (ahead := awaited(work)) != NONE).any():

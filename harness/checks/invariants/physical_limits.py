@@ -43,7 +43,10 @@ MAX_THREADS_PER_NS = 50_000
 """The maximum thread launch rate. An MI300X starts about 4,300 per ns: one wave per cycle on each of 32 shader engines.
 """
 _REPEATABLE_COUNTER = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
-"""Matches the counters that are stable for a given kernel size and duration. Cache misses and stalls are not stable."""
+"""Matches the hardware counters that have nearly the same value in identical dispatches of equal duration.
+
+These count cycles, waves or instructions. Counts of cache misses or stalls vary too much.
+"""
 _MIN_MEANINGFUL_DURATION_NS = 2_000
 _HOST_DIRECTIONS = (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)
 
@@ -162,9 +165,9 @@ def _kernel_on_a_gpu(work: Work, context: Context) -> Violations:
     "Expected each copy to have CPU and GPU agents that match its direction",
 )
 def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
-    """Compares each copy's agents with its direction.
+    """Checks that each copy's agents fit its direction. For example, a host-to-device copy goes from a CPU to a GPU.
 
-    If the file does not list the GPU agents, no agent may be the host in one copy and a GPU in another.
+    If the file does not say which agents are GPUs, each agent must at least be a CPU in all copies or a GPU in all.
     """
     if work.is_kernel.all():
         return
@@ -202,9 +205,10 @@ def _peer_copy_labelled(work: Work, context: Context) -> Violations:
     "Expected no kernel or copy to be recorded twice with nearly equal times",
 )
 def _work_not_repeated(work: Work, context: Context) -> Violations:
-    """Finds duplicates whose times differ slightly.
+    """Finds kernels and copies that are recorded twice, with slightly different times.
 
-    A graph's branches may validly run in parallel, and so may two streams that the file does not distinguish.
+    Two that may really have run in parallel are allowed. They are branches of one graph, or may be on different
+    streams.
     """
     spans, duplicates = work.spans, np.zeros(len(work), bool)
     earlier, later = neighbours(spans.lane, spans.name)

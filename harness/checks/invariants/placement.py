@@ -116,9 +116,10 @@ def _starts_work_directly(calls: Calls) -> Mask:
 
 
 def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
-    """Finds the kernels and copies whose HIP call specified a stream that the program created.
+    """Finds the kernels and copies that were submitted to a stream that the program created itself.
 
-    Returns a mask of those rows, each row's recorded stream id, and the stream that each row's call specified.
+    Returns three arrays: a mask of those rows, the stream id that the profiler recorded for each row, and the stream
+    that the row's HIP call specified.
     """
     calls, streams = work.calls, work.spans.stream
     chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
@@ -197,10 +198,10 @@ def _on_their_streams_gpu(work: Work) -> Mask:
 
 
 def _devices_as_recorded(work: Work, devices: Ints, agents: Ints, peers: Mask, known: tuple[Ints, Ints]) -> Ints:
-    """Returns the source and destination devices of peer copies as the profiler records them.
+    """Returns the source and destination devices that a correct recording should show for each peer copy.
 
-    HIP passes the stream's GPU as the source, because that selects the copy engine. A copy on the destination's stream
-    is therefore recorded from the destination to itself or to the source.
+    These can differ from the call's arguments, because HIP reports the stream's GPU as the source. For example, a copy
+    from GPU 0 to GPU 1 on a stream of GPU 1 is recorded as going from 1 to 1, or from 1 to 0.
     """
     of_stream = work.of_call(work.calls.device)
     pulled = peers & ((of_stream == devices[1]) | (of_stream < 0))

@@ -70,10 +70,10 @@ def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
 
 
 def _against_allocations(allocations: Spans, frees: Spans, unfreed: int) -> Judge:
-    """Returns a function that compares a memory use series with a lower bound on the live allocations.
+    """Returns a function that checks that a GPU's sampled memory use covers the memory that the program has allocated.
 
-    The calls give neither the address nor the result. So each free is assumed to release the largest allocation, and
-    for each allocation that is never freed, the largest is assumed to have failed.
+    The calls do not show which buffer was freed or which allocation failed, so the lowest possible amount is used. Each
+    free is assumed to release the largest buffer. `unfreed` more of the largest allocations are assumed to have failed.
     """
     order = np.argsort(allocations.end)
     ends, sizes = allocations.end[order], allocations.argument("size", "sizeBytes", parse=hip.number)[order].clip(min=0)
@@ -146,9 +146,10 @@ def _against_load(kernels: Spans, load: int) -> Judge:
 
 
 def _on_its_gpu(metric: str, gpu: int, judge: Judge, source: Source, context: Context) -> Outcomes:
-    """Applies `judge` to one GPU's series of a metric. If the GPU is unknown, any GPU's series may pass.
+    """Checks one GPU's series of a metric with the function `judge`.
 
-    If another GPU's series passes, the failure is reported as samples that are attributed to the wrong GPU.
+    If the series fails but another GPU's series would pass, the failure says that the samples are on the wrong GPU. If
+    `gpu` is UNKNOWN, it is enough that any GPU's series passes.
     """
     faults = {one.gpu: judge(one) for one in source.recording.metric(metric) if len(one.readings)}
     gpu_count = max(one.gpu_count for one in context.facts.sources)

@@ -41,8 +41,8 @@ def _sample_once(source: Source, context: Context) -> Findings:
 def _repeated_polls(series: Series) -> int:
     """Returns the number of duplicate samples in a series.
 
-    The sampler sleeps between polls, so two samples at nearly the same time are duplicates. Only the final sample may
-    validly follow at once.
+    The sampler sleeps between polls, so two samples at nearly the same time count as duplicates. The last sample is
+    exempt, because it may be taken right after the previous one.
     """
     steps = series.times[1:] - series.times[:-1]
     return int(len(steps) - np.count_nonzero(steps) or np.count_nonzero(steps[:-1] <= NEARLY_EQUAL_NS))

@@ -153,9 +153,10 @@ def _domain_asked_for(source: Source, context: Context) -> Violations:
     "as-configured", "domain-arrived", Reason.MISSING, "Expected records of each domain that the settings ask for"
 )
 def _domain_arrived(source: Source, context: Context) -> Outcomes:
-    """Finds traced domains that have no records, although any GPU allocation gives them some.
+    """Checks that a traced domain, such as HSA calls, is not empty if the program allocates GPU memory.
 
-    HSA calls are one such domain. Other checks cover kernels and copies.
+    This applies only to the domains in which every GPU allocation produces records. Other checks cover kernels and
+    copies.
     """
     asked, record = requested_settings(context.facts.run, source.recording), context.facts.run.record
     if source.coverage != "exact" or (record and record.simulated and not record.emulated):
@@ -194,5 +195,5 @@ def _operation_asked_for(source: Source, context: Context) -> Violations:
                 own = table.spans.having("name", re.compile(names).match)
                 named = table.spans.having("name", matches) & own
                 if match[2] or named.any():
-                    expectation = f"Expected only the calls that {asked.quoted(setting)} lets through"
+                    expectation = f"Expected only the calls that {asked.quoted(setting)} allows"
                     yield in_table(table, named if match[2] else ~named, own, expectation=expectation)

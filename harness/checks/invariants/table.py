@@ -35,7 +35,7 @@ class Invariant(NamedTuple):
     """The condition, as a clause that begins a failure's message, such as "Expected each span to end"."""
     select: Callable[[Any, Context], Iterable[Outcome]]
     also: Mapping[str, str]
-    """The names and expectations of further invariants that the same function checks."""
+    """Further invariants that the same function checks. It maps each name to its "Expected ..." clause."""
 
 
 class Invariants(Generic[Subject]):
@@ -68,9 +68,9 @@ OF_WORK = Invariants[Work]()
 
 
 def examined(count: int, noun: str) -> Violation:
-    """Returns a violation with no offending rows, which only records how many items were checked.
+    """Returns an empty violation, which reports that `count` items were checked and that none was wrong.
 
-    An invariant that yields its own findings uses this so that a passing check can say what it examined.
+    The message of a passing check can then say how many items it examined.
     """
     return Violation(Spans.none(), noun, np.zeros(count, bool))
 
@@ -80,7 +80,10 @@ def in_table(table: Table, wrong: Mask, among: Mask | None = None, **more: Any) 
 
 
 def in_work(work: Work, wrong: Mask, among: Mask | None = None, noun: str = "GPU operation", **more: Any) -> Violation:
-    """Returns a violation whose rows are the process's kernels and copies."""
+    """Builds a violation about a process's kernels and copies.
+
+    `wrong` marks the ones that break the invariant, and `among` marks the ones that were checked.
+    """
     return Violation(work.spans, noun, wrong if among is None else wrong & among, among, work=work, **more)
 
 

@@ -37,9 +37,10 @@ def _record_has_thread(table: Table, context: Context) -> Violations:
     "in-time", "within-the-process", Reason.OUT_OF_RANGE, "Expected each record to lie within its process's lifetime"
 )
 def _within_the_process(source: Source, context: Context) -> Violations:
-    """Finds records outside the process's lifetime.
+    """Finds records whose times lie outside the process's lifetime.
 
-    Static constructors run before the program's region, and anything still open or queued at exit ends after it.
+    The lifetime is an estimate, so a few such records may give only a warning. They can come from static constructors,
+    or from GPU work that was still queued at exit.
     """
     life, is_complete = process_lifetime(source.recording, context.facts)
     if not life:
@@ -61,7 +62,7 @@ def _within_the_process(source: Source, context: Context) -> Violations:
         caveat = (
             None
             if is_sure or wrong.mean() > 0.5
-            else "the program may have made these records while it was starting up or exiting"
+            else "these events may really have happened while the program was starting up or exiting"
         )
 
         def detail(row: int) -> str:
@@ -158,10 +159,10 @@ def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
     "Expected each region to be on its thread's track if the trace has a track for that thread",
 )
 def _threads_keep_their_tracks(table: Table, context: Context) -> Violations:
-    """Finds regions that are on a track without a thread, although the trace has a track for their thread.
+    """Finds regions that the trace puts on a track with no thread id, although their thread has a track of its own.
 
-    The comparison of trace and database cannot find these, because it ignores the thread of a domain whose regions all
-    lack a thread.
+    The database shows which thread ran each region. The `agree` check misses this fault, because it does not compare
+    threads if no region of a domain has one.
     """
     trace, database = context.source.recording, context.facts.reference
     if not (database is not trace and trace.mode != "legacy" and table.domain.table == "region"):

@@ -35,8 +35,8 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
     and counters), or `profile` (the counts and totals of the timemory profile, with the trace).
     """
     max_device_skew_ns: float = 1_000
-    """The largest allowed difference, in nanoseconds, between two files' copies of one timestamp, such as a kernel's
-    start. With 1000, a kernel that starts 2 µs later in the database than in the trace fails.
+    """The largest allowed difference, in nanoseconds, for a timestamp that is taken once and written to two files, such
+    as a kernel's start. With 1000, a kernel that starts 2 µs later in the database than in the trace fails.
     """
     max_call_skew_ns: float = 2_000_000
     """The largest allowed difference, in nanoseconds, between two files' times for an API call, if each file reads the
@@ -47,14 +47,16 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
     preempted between the two clock readings. With 100000000, a difference of 150 ms fails.
     """
     max_length_skew_ns: float = 250_000
-    """The allowed difference, in nanoseconds, between two files' durations for most regions of one name. The database's
-    duration may exceed a legacy trace's by this plus 10%, and the trace's may exceed the database's by 4 times this
-    plus 10%. With 250000 and 10 ms in the trace, the database may have 8 to 11.25 ms.
+    """The tolerance, in nanoseconds, for a region's duration in a legacy trace and in the database. The check fails
+    only if most regions of one name exceed it. A region may be longer in the database by this value plus 10%, or
+    shorter by 4 times this value plus 10%. With 250000, a region of 10 ms in the trace may last 8 to 11.25 ms in the
+    database.
     """
     max_total_share: float = 0.1
-    """For `profile`: the allowed difference between a region's total time in the profile and in the trace, as a
-    fraction. The limit is this * the smaller total + 0.1 ms per call + `max_region_skew_ns` / 5. With the defaults, 100
-    calls that total 1 s may differ by 130 ms. Two totals that are both within the ledger's bounds always pass.
+    """For `profile`: the fraction by which a region's total time may differ between the profile and the trace. Two
+    margins are added: 0.1 ms for each call, and a fifth of `max_region_skew_ns` (20 ms by default). With 0.1, 100 calls
+    that total 1 s may differ by 100 + 10 + 20 = 130 ms. A larger difference passes if both totals agree with the
+    workload's own timings in the ledger.
     """
 
     def of_process(self, facts: Facts) -> Outcomes:

@@ -116,9 +116,10 @@ def _duplicated_processes(facts: Facts) -> Findings:
 
 
 def _unmatched_ledgers(facts: Facts) -> Findings:
-    """Yields a failure for ledgers that match no recording, since the checks against them would silently not run.
+    """Yields a failure if a process wrote a ledger but has no recording.
 
-    If the run has only one ledger and one process, they are assumed to belong together.
+    Without this failure, the comparison with that ledger would be left out silently. If the run has only one ledger and
+    one recorded process, they are assumed to belong together even if their process ids differ.
     """
     run = facts.run
     recorded = {pid for outline in facts.outlines for pid in outline.programs}

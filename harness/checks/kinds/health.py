@@ -36,9 +36,10 @@ _SUCCESS = {
     "derived": "",
     "as-configured": "",
 }
-"""The passing message for each value of `health`.
+"""Maps each value of the rule key `health` to the message that is shown if the check passes.
 
-If it is empty, the message counts what the invariants examined, and the check does not apply if they examined nothing.
+Where the text is empty, the message gives the number of items that were examined. If that number is 0, the check counts
+as not applied.
 """
 _REPORTED_BY: dict[Reason | None, str] = {
     Reason.TRUNCATED: "complete",
@@ -71,9 +72,9 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     built-in ranges. An example is `{"gpu.power": [0, 750]}`.
     """
     max_count_factor: Annotated[float, about(minimum=1)] = 30
-    """For `possible-work`: the largest allowed ratio of a dispatch's cycle, wave or instruction counter to the median
-    of identical dispatches. The limit grows in proportion for a dispatch that lasts longer than their median. With 30
-    and a median of 1,000, a dispatch of the usual duration may count up to 30,000.
+    """For `possible-work`: how many times higher a dispatch's count of cycles, waves or instructions may be than the
+    median of identical dispatches. With 30 and a median of 1,000, values up to 30,000 pass. The limit is higher for an
+    unusually long dispatch: twice the median duration allows twice the value.
     """
 
     def mistakes(self) -> Mistakes:

@@ -27,8 +27,9 @@ class LaunchCheck(RunCheck, frozen=True, kw_only=True):
     launch: Literal["ending", "log", "program"]
     """What to check: the exit status (`ending`), the log's lines (`log`), or the recorded program (`program`)."""
     max_child_share: float = 0.25
-    """The largest fraction of the run for which unrecorded child processes may live, if the program recorded nothing
-    itself. With 0.25 and a run of 10 s, children that lived over 2.5 s are taken to have done the work.
+    """For `program`: detects that only a wrapper was profiled, and not the program that it started. The check fails if
+    the profiled process recorded nothing, and its unrecorded children ran for more than this fraction of the run. With
+    0.25 and a run of 10 s, the limit is 2.5 s.
     """
 
     def follows_from_a_crash(self, finding: Finding) -> bool:
@@ -51,10 +52,10 @@ class LaunchCheck(RunCheck, frozen=True, kw_only=True):
 
 
 def skip_of(facts: Facts) -> Finding | None:
-    """Returns the finding for a launch that was skipped or had nothing to record. Returns None for any other run.
+    """Returns a skip if the launch was skipped, or if the workload said that it had nothing to do.
 
-    The finding is normally a skip. It is a failure if the workload found no transfers to make although the GPUs are
-    linked.
+    There is one exception, which gives a failure: the workload found no GPUs to transfer data between, although the
+    GPUs are linked by XGMI. Returns None for a normal run.
     """
     record = facts.run.record
     if facts.run.damaged:
@@ -187,18 +188,18 @@ def _log_findings(facts: Facts) -> Findings:
 
 
 def _users_program_succeeded(facts: Facts) -> bool:
-    """True if the run was a user's own program and ended as expected.
+    """True if the run launched a user's own program, not a built-in workload, and it ended as expected.
 
-    Such a program may print anything, so only a line in the exact form of a crash report shows that a child crashed.
+    Such a program may print anything, so its log is searched for crashes only in the exact form of a crash report.
     """
     record = facts.run.record
     return bool(record and record.command and not record.workload and not _failure(facts))
 
 
 def _own_regions_left_open(facts: Facts) -> list[Pattern]:
-    """Returns patterns for the log's warning that the region named after the program was not stopped.
+    """Returns log patterns for the profiler's message that the whole-program region was never stopped.
 
-    That gives only a warning, because the profiler opens this region itself. The program must close any other region.
+    The patterns give a warning instead of a failure, because the profiler opens that region, not the program.
     """
     programs = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     lines = (f"with label '{re.escape(program)}' was not stopped" for program in sorted(programs))

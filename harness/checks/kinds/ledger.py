@@ -40,14 +40,14 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     only the allocations and frees. It fails if a known defect loses some of them, whereas `calls` only warns.
     """
     omitted: Annotated[tuple[str, ...], INTERNAL] = ()
-    """The kinds of event that this check leaves to another check of its rule set."""
+    """The kinds of event that this check does not compare, because another check in the rule set does."""
 
     @property
     def judges_timing(self) -> bool:
         return self.ledger == "traffic"
 
     def beside(self, checks: Sequence[Check]) -> Check:
-        """Leaves the allocations out of `calls` if an `allocations` check compares them under the same conditions."""
+        """Stops a `calls` check from comparing allocations if the rule set has an equivalent `allocations` check."""
         if self.ledger == "calls" and replace(self, ledger="allocations").bare in (check.bare for check in checks):
             return replace(self, omitted=("allocation",))
         return self

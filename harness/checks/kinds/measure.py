@@ -45,8 +45,9 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     same kind on other GPUs, links or nodes. With 0.6 and peers at 50 GB/s, a link under 30 GB/s fails.
     """
     min_dma_share_of_peers: Share | None = None
-    """A DMA copy that is under `min_share_of_peers` only warns if it reaches this fraction of its peers, because HIP's
-    choice of copy engine can halve its speed. With 0.4 and peers at 50 GB/s, it fails only under 20 GB/s.
+    """A lower limit than `min_share_of_peers` for DMA copies, whose speed can be halved by HIP's choice of copy engine.
+    A DMA copy between the two limits gives a warning instead of a failure. With 0.4 and peers at 50 GB/s, it fails
+    under 20 GB/s.
     """
     optional: bool = False
     """If true, the check does not apply to a run that lacks the measurement. Otherwise such a run fails."""
@@ -89,8 +90,8 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     def judge(self, measurements: Sequence[Measured], gpus: Sequence[Gpu], untimed: str | None) -> Findings:
         """Checks the measurements that the rule selects.
 
-        `untimed` is None if the run's speeds come from real hardware. Otherwise it says why they do not, and speeds are
-        skipped.
+        If the run's timings are not from real hardware, `untimed` gives the reason, and speeds such as bandwidths are
+        not checked. Otherwise `untimed` is None.
         """
         own, bounds = self.select(measurements), Bounds(self.min, self.max)
         absent = [name for name in self.measure if not any(fnmatchcase(one.name, name) for one in own)]

@@ -144,8 +144,8 @@ def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts
     failures = [failure for own in by_gpu for failure in own]
     if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, facts):
         message = (
-            f"Expected {title(metric)} of at least 1 MB, but every reading in this trace is under 1 MB, "
-            f"so it cannot be checked"
+            f"Expected {title(metric)} of at least 1 MB, but every reading in this trace is under 1 MB. "
+            f"The readings are wrongly scaled, so the metric cannot be checked"
         )
         return [failed(Reason.OUT_OF_RANGE, message, "memory-use-possible", metric=metric)]
     if rule.expect in _APPLY_TO_IDLE_GPUS and rule.each != "any":
@@ -167,7 +167,10 @@ def _while_awake(series: Series) -> Series:
 
 
 def _is_scaled(recording: Recording, facts: Facts) -> bool:
-    """True if a known defect has scaled down the memory use in this trace. No real GPU has under 1 MB in use."""
+    """True if this trace has the known defect that makes its GPU memory readings far too small.
+
+    The sign is that every reading is under 1 MB, which no real GPU reports.
+    """
     highest = max((series.readings.max(initial=0) for series in recording.metric("gpu.memory")), default=0)
     return recording.mode == "cached" and 0 < highest < 1 and has_known_cause("memory-use-possible", facts)
 

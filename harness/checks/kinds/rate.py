@@ -18,8 +18,9 @@ class RateCheck(RecordingCheck, frozen=True, kw_only=True):
     rate: Literal["polls", "stacks"]
     """Which rate to check: `polls` for the samples of GPU and CPU metrics, or `stacks` for sampled call stacks."""
     max_poll_ms: float = 3
-    """For `polls`: the time that one poll may take in addition to what its timestamps show, in milliseconds. The sleep
-    between polls may last up to 1.1 * the period + `max_poll_ms`. With 3 at 100 Hz, that is 14 ms.
+    """For `polls`: the allowance, in milliseconds, for the time that the profiler needs to read the metrics. The pause
+    between polls may be 10% longer than the sampling period, plus this allowance. With 3 at 100 Hz, the limit is 11 + 3
+    = 14 ms.
     """
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:

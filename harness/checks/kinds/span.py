@@ -177,7 +177,10 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
 
 
 def _profiled(rule: SpanCheck, profile: Recording, facts: Facts) -> set[str]:
-    """Returns the timemory components in this profile, and those in the rule's `category` that have another file."""
+    """Returns the timemory components, such as `wall_clock`, that are known to have a profile in this run.
+
+    These are the components in `profile`, and those that the rule names and that have a file of their own.
+    """
     named = {name for name in rule.span.category if any(f"{name}." in _plain(one.path) for one in facts.run.reports)}
     return named | set(profile.report.trees if isinstance(profile.report, Profile) else ())
 
@@ -217,17 +220,21 @@ def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
 
 
 def _skip_if_untraced(rule: SpanCheck, recording: Recording) -> Findings:
-    """Yields a skip if the rule forbids certain HIP calls or kernels, but the file has none at all to look through."""
+    """Yields a skip if the rule forbids certain HIP calls or kernels, but the file has no HIP calls or kernels at all.
+
+    They may not have been traced, so a pass would prove nothing.
+    """
     forbids_some = rule.count.max == 0 and bool(qualifiers(rule.span)) and rule.processes != "total"
     if forbids_some and rule.span.kind in ("hip", "kernel") and not len(recording.of_kind(rule.span.kind)):
-        message = f"The file has no {rule.span.noun} at all, so it cannot show that the forbidden ones did not run"
+        message = f"The file has no {rule.span.noun} at all, so it cannot show whether any that the rule forbids ran"
         yield skipped(Reason.NOT_APPLICABLE, message, hint="check that the profiler's settings trace that domain")
 
 
 def _other_file_with_sizes(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
-    """Returns another file of the process that has the sizes of all the selected copies, if this file has none.
+    """Finds another file of the process in which the sizes of the selected copies are checked.
 
-    A legacy trace stores no sizes. The other file is enough only if the rule is also applied to it.
+    This is needed for a legacy trace, which stores no sizes. Returns None if this file has sizes, if no other file has
+    them all, or if the rule is limited to one format.
     """
     if rule.format or not len(spans) or (spans.bytes != UNKNOWN).any():
         return None
@@ -241,7 +248,7 @@ def _other_file_with_sizes(rule: SpanCheck, spans: Spans, facts: Facts) -> Recor
 def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
     """Applies a span rule to a timemory call tree.
 
-    Each row represents all its calls, and rows keep the file's order.
+    A row with a call count of 5 counts as 5 spans. A rule about order uses the order of the rows in the file.
     """
     rows = profiles.select(rule.span, tree)
     count = sum(row.count for row in rows)
@@ -294,7 +301,11 @@ def outline(spans: Spans) -> list[tuple[str, int, int]]:
 
 
 def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:
-    """Returns the spans that the rule covers. For a rule with an outline, those are only the spans of its rows."""
+    """Returns the selected spans that the rule really checks.
+
+    That is all of them, unless the rule has an `outline` and no limit on durations. Such a rule checks only the spans
+    in the outline's first rows.
+    """
     if not rule.outline or rule.duration_ns or rule.statistics:
         return spans
     keep = np.zeros(len(spans), bool)

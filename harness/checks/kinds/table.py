@@ -90,7 +90,8 @@ def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
 def _on(query: Query, name: str, source: str) -> str:
     """Returns the query's SQL with `{table_name}` filled in.
 
-    A `SELECT *` view is replaced by its table where that cannot change the result, so the query runs once for both.
+    If the view `name` is just `SELECT *` of the table `source`, the table's name is used where that is safe. The
+    queries for the view and the table are then identical, and run only once.
     """
     if not _NEVER_IN_A_VIEW.search(query.query) and name not in query.query:
         name = name if "{table_name}" in _AS_A_SOURCE.sub("", query.query) else source
