@@ -19,7 +19,7 @@ from harness.profiler.spans import Spans
 class Calls(Struct, frozen=True, eq=False, dict=True):
     spans: Spans
     gpu_count: int
-    """The number of GPUs that the machine has at least, judging by the recording."""
+    """A lower bound on the number of GPUs in the machine, inferred from the recording."""
     threads_merged: bool
     """True if all threads share one track, on which overlapping calls get the wrong end times."""
     pauses: Ints = field(default_factory=lambda: np.empty(0, np.int64))
@@ -39,9 +39,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return self.spans.argument(*names, parse=hip.number)
 
     def _handles(self, *names: str) -> Narrow:
-        """Returns a handle argument of each call, such as its stream, renumbered with small integers.
+        """Returns each call's stream or event handle, from the argument in `names`, as a small integer to save memory.
 
-        The handles of the implicit streams keep their values.
+        The handles 0 to 2, which are the null, legacy and per-thread streams, keep their values.
         """
         numbers = {handle: handle for handle in range(UNKNOWN, hip.LAST_IMPLICIT_STREAM + 1)}
         return narrowed(
@@ -83,8 +83,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def direction(self) -> Narrow:
         """Returns each copy call's direction, from its name or its `kind` argument.
 
-        HIP itself decides the direction from where the memory is. All directions are therefore unknown if the program
-        uses managed or shared memory.
+        With managed or shared memory, the real direction may differ from the one that the program asked for. If the
+        program uses such memory, every direction is UNKNOWN.
         """
         if self.named(hip.shares_memory).any():
             return np.full(len(self), UNKNOWN, np.int8)
@@ -115,9 +115,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def chosen_device(self) -> Narrow:
-        """Returns, for each call, the device that its thread had selected at that time.
+        """Returns, for each call, the current HIP device of the calling thread.
 
-        If the file does not show which device was selected, that selection gets its own number below -1.
+        Sometimes the file shows that the device may have changed, but not to what. The calls after each such change
+        share a placeholder device id, which is -2 or lower.
         """
         devices, rows = narrowed(self.number("deviceId")), self.rows
         counts = self.number("count")[self.named(hip.counts_devices)]
@@ -161,7 +162,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def captured(self) -> Mask:
         """Returns a mask of the calls made during a graph capture, which start no kernel or copy.
 
-        A capture that never ends is treated as having failed.
+        Calls after the last `hipStreamEndCapture` are never marked, because a capture that never ends probably failed.
         """
         ends = self.named(hip.ends_capture)
         depth = np.cumsum(self.named(hip.begins_capture).astype(np.int8) - ends, dtype=np.int32)
@@ -190,7 +191,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return first
 
     def _keep_earlier_wait(self, first: Narrow, others: Narrow) -> None:
-        """Updates `first` in place, so that each row names whichever of the two waiting calls returned earlier."""
+        """Keeps, for each call, whichever of two candidate synchronising calls returned earlier.
+
+        `first` and `others` each give one candidate's row for every call. The result is written to `first`.
+        """
         np.copyto(first, others, where=first == NONE)
         for block in blocks(len(self)):
             rows = block.start + np.flatnonzero((others[block] != NONE) & (others[block] != first[block]))
@@ -233,10 +237,12 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where(self.on_blocking_stream, waits, NONE)
 
     def _through_events(self, timed: Mask, users: Mask, waits: Narrow) -> Narrow:
-        """Returns, for each call, the row of the call that waited for it through a HIP event.
+        """Returns, for each call, the row of a later call that waited for its GPU work by means of a HIP event.
 
-        The event must be recorded on the call's stream, and used before it is recorded again. `users` marks the calls
-        that use an event. For each of them, `waits` gives the call that returns only once the event is reached.
+        For example, a launch is followed by `hipEventRecord` on the same stream, and then by `hipEventSynchronize`.
+
+        `users` marks the calls that wait on an event. For each of them, `waits` gives the call that blocks the host
+        until the event completes. For `hipEventSynchronize`, that is the call itself.
         """
         if not users.any() or not (records := self.named(hip.records_event) & timed).any():
             return np.full(len(self), NONE, np.int32)
@@ -249,8 +255,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def failed(self, alike: Mask) -> Mask:
         """Returns a mask of the calls that failed.
 
-        Few files record a call's result. Without it, a call counts as failed if its thread asked for an error's name
-        before making another of the calls that `alike` marks.
+        Most files do not record return codes. A failure is then inferred from a later call of a function such as
+        `hipGetErrorString` on the same thread. `alike` marks the calls of interest, such as all copies, and the error
+        is attributed to the most recent of them.
         """
         if ((results := self.spans.column("result")) != UNKNOWN).any():
             return results > 0
@@ -262,9 +269,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.asarray((following != NONE) & asks[following])
 
     def drained_by(self) -> Narrow:
-        """Returns, for each call, the row of a later call on the same thread that probably waited for it.
+        """Returns, for each call, the row of a later call on the same thread that probably waited for its GPU work.
 
-        This is the fallback for when the recorded arguments cannot prove which call waited.
+        For example, `hipFree` waits for the device to be idle. This guess is used when `waited_by` finds no call.
         """
         lanes = self.spans.lane
         draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))

@@ -46,9 +46,9 @@ DOMAINS = (
 # fmt: on
 BY_NAME = {domain.name: domain for domain in DOMAINS}
 UNLISTED = Domain("unlisted", "region", "region", "rocm")
-"""The domain of regions with the category `rocm`.
+"""The domain of regions with the fallback category `rocm`.
 
-A cached trace gives that category to every region whose real category the profiler does not list.
+rocprof-sys has a fixed list of categories for its cached trace, and uses `rocm` for any region that is not on it.
 """
 
 

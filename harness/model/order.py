@@ -16,13 +16,13 @@ from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import is_copy_kernel
 
 _Dependencies = tuple[Narrow, Narrow]
-"""Two arrays of rows of HIP calls. Each call in the second array had to wait for the matching call in the first."""
+"""Pairs of HIP calls whose GPU work must run in order, as two arrays of row numbers: (earlier, later)."""
 
 
 def awaited(work: Work) -> Narrow:
-    """Returns, for each kernel or copy, the row of a kernel or copy that had to end before it started, or NONE.
+    """Returns, for each kernel or copy, the row of the earlier kernel or copy that it had to wait for.
 
-    If there are several, the row that ended last is returned.
+    If it had to wait for several, the row is that of the last to end. If it had to wait for nothing, the row is NONE.
     """
     calls, queued = work.calls, _queued_in_order(work)
     rows, last_of_call = np.flatnonzero(queued), np.full(len(calls), NONE, np.int32)
@@ -46,9 +46,9 @@ def _lacks_arguments(work: Work) -> bool:
 
 
 def _queued_in_order(work: Work) -> Mask:
-    """Marks the kernels and copies that take their turn in their call's stream.
+    """Returns a mask of the kernels and copies that must run in stream order.
 
-    That excludes a launch with the flag `hipExtAnyOrderLaunch`, and what the runtime runs for itself during a call.
+    Launches with the flag `hipExtAnyOrderLaunch` are not marked, nor is the HIP runtime's own internal work.
     """
     calls = work.calls
     launches = calls.named(hip.launches) & (calls.number("flags") <= 0)
@@ -64,7 +64,10 @@ def _queued_in_order(work: Work) -> Mask:
 
 
 def _keep_last_to_end(kept: Narrow, calls: Narrow, rows: Narrow, end: Ints) -> None:
-    """Sets `kept[calls[i]]` to `rows[i]`, unless that call already has a row that ends later."""
+    """Records in `kept`, for each HIP call, the candidate kernel or copy that ends last.
+
+    `rows[i]` is a candidate for the call `calls[i]`. An entry that is already in `kept` is a candidate too.
+    """
     order = np.argsort(end[rows], kind="stable")
     calls, rows = calls[order], rows[order]
     is_later = (kept[calls] == NONE) | (end[rows] > end[kept[calls]])
@@ -85,7 +88,11 @@ def _dependencies(calls: Calls, streams: Narrow, has_work: Mask) -> Iterator[_De
 
 
 def _through_events(calls: Calls, waits: Ints, streams: Narrow, has_work: Mask) -> _Dependencies:
-    """Pairs the last call before each `hipEventRecord` with the first call after the matching `hipStreamWaitEvent`."""
+    """Finds the pairs of calls that `hipStreamWaitEvent` puts in order.
+
+    The earlier call is the last launch or copy before `hipEventRecord` on the recording stream. The later call is the
+    first launch or copy after `hipStreamWaitEvent` on the waiting stream.
+    """
     events, is_record = calls.number("event"), calls.named(hip.records_event)
     # HIP may give a destroyed event's handle to a new event, which has not been recorded.
     records = last_before(events[waits], calls.next_row[waits], events, is_record | calls.named(hip.destroys_event))

@@ -13,9 +13,12 @@ class Field(NamedTuple):
     name: FieldName
     title: str
     presence: Literal["always", "all-or-none", "some"] = "all-or-none"
-    """Which of a source's events must have this field. `Conventions.promises` can require it of all events."""
+    """Whether all of a file's events must have this field (`always`), all or none of them, or only `some`.
+
+    A field that the file's format lists in `Conventions.promises` is always required.
+    """
     unless: FieldName | None = None
-    """Another field that determines this field. If that other field is compared, this field is skipped."""
+    """A field that makes this one redundant. For example, a copy's GPU is not compared if its source agent is."""
     possible: tuple[int, int] | None = None
     """The lowest and highest value that this field can have on a real machine, with wide margins."""
 

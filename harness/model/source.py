@@ -33,9 +33,9 @@ MARKS = Domain("mark", "mark", "region", "")
 
 
 class Totals(NamedTuple):
-    """The expected and the found event counts, each summed by a key such as the kernel name.
+    """Event counts by name, such as launches per kernel: those that the ledger expects and those that a file has.
 
-    An event found under the empty key is unidentified, and may account for any missing event.
+    Events with no name are counted under the empty string. Each of them may stand in for any missing event.
     """
 
     noun: str
@@ -58,7 +58,7 @@ class Source(Struct, frozen=True, eq=False, dict=True):
     origin: int = 0
     """The timestamp, in ns, at which the run started."""
     gpu_count: int = 0
-    """The number of GPUs that the run shows the machine to have, or 0 if it is unknown."""
+    """The number of GPUs in the machine, as far as the run's files show it. It is 0 if unknown."""
     threads_merged: bool = False
     """True if the profiler put the events of all threads on one track."""
     gpus_by_device: Ints | None = None
@@ -132,7 +132,10 @@ class Source(Struct, frozen=True, eq=False, dict=True):
 
 
 def _domain_of_region(category: str) -> Domain:
-    """Returns a region's domain. On a stream's track, anything other than a kernel or a copy is scratch memory."""
+    """Returns the domain of a span that is not a HIP call, a kernel or a copy.
+
+    If such a span is on a HIP stream's track, it can only be a scratch memory event.
+    """
     return BY_NAME["scratch"] if category == STREAM_WORK else domain_of(category)
 
 

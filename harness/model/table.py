@@ -36,7 +36,7 @@ class Table(Struct, frozen=True, eq=False):
     def column(self, name: FieldName) -> NDArray[Any]:
         """Returns a field's value for each event, or -1 where it is unknown.
 
-        A grid or workgroup is a row of x, y, z.
+        For `grid` and `workgroup`, each value is a row of three sizes: x, y and z.
         """
         if name == "grid" or name == "workgroup":
             return self.spans.sizes(name)
@@ -44,9 +44,9 @@ class Table(Struct, frozen=True, eq=False):
 
     @property
     def end(self) -> Ints:
-        """The end time of each event.
+        """The end time of each event, from its `end_ns` annotation if it has one.
 
-        The annotated end is preferred, because slices that overlap on one track have their ends swapped.
+        A slice's own end is less reliable, because Perfetto swaps the ends of slices that overlap on one track.
         """
         return self._column_or_end("noted_end")
 
@@ -56,9 +56,10 @@ class Table(Struct, frozen=True, eq=False):
         return times
 
     def readings(self, edge: str) -> tuple[Ints, Ints]:
-        """Returns the earliest and the latest possible time of each event's start or end, as chosen by `edge`.
+        """Returns a lower and an upper bound for each event's start time or end time. `edge` is "start" or "end".
 
-        The two differ for a ledger, because the workload reads the clock both before and after each edge.
+        In a ledger the bounds differ, because the workload reads the clock just before and just after an event starts
+        or ends.
         """
         if edge == "start":
             return self.spans.start, self._column_or_end("latest_start")

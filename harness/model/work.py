@@ -21,10 +21,10 @@ from harness.profiler.spans import Spans
 MIN_IDS_IN_A_PAUSE = 4
 """A gap of at least this many correlation ids counts as a pause in tracing. A shorter gap means lost calls."""
 MAX_PAUSES_WITH_WORK = 2
-"""At most this many pauses in tracing may contain recorded kernels or copies.
+"""The most gaps in the correlation ids that may contain recorded kernels or copies and still count as pauses.
 
-A kernel or copy that is launched during a pause is seldom recorded. If more gaps in the correlation ids contain any,
-HIP calls were lost.
+The profiler seldom records a kernel or copy that was launched while tracing was paused. If more gaps contain one, those
+gaps are treated as lost HIP calls.
 """
 
 
@@ -93,7 +93,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def call(self) -> Ints:
         """Returns the row of the HIP call that started each kernel or copy.
 
-        If HSA is traced too, the kernel or copy has the id of an HSA call, and the HIP call around that is returned.
+        If HSA calls are traced too, a kernel or copy may have the correlation id of an HSA call. The HIP call that
+        encloses that HSA call is then returned.
         """
         rows = self._row_among(calls := self.hip_calls)
         if len(calls) and (through_hsa := (rows == NONE) & (self.hsa_call != NONE)).any():
@@ -111,7 +112,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return np.where(found & (self.ids != UNKNOWN), rows.astype(np.int32, copy=False), NONE)
 
     def of_call(self, column: np.ndarray, absent: int | bool = UNKNOWN) -> np.ndarray:
-        """Returns, for each kernel or copy, its HIP call's value in `column`, or `absent` if it has no call."""
+        """Looks up a property of the HIP call that started each kernel or copy.
+
+        `column` has one value per HIP call. A kernel or copy with no matching call gets the value `absent`.
+        """
         if not len(column):  # no HIP call was traced
             column = np.zeros(1, column.dtype)
         return np.where(self.call == NONE, absent, gathered(column, self.call))
@@ -160,7 +164,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return self.of_call(self.calls.named(hip.copies_to_a_peer) & ~is_staged, False)
 
     def copies_to_and_from_host(self, directions: Narrow) -> Mask:
-        """Marks the calls that have both a copy to the host and a copy from the host, as a staged copy does."""
+        """Returns a mask of the HIP calls that made both a copy to the host and a copy from the host.
+
+        This is how a copy between two GPUs appears when it is staged through host memory.
+        """
         to_host, from_host = (self.total_by_call(directions == way) for way in (hip.DEVICE_TO_HOST, hip.HOST_TO_DEVICE))
         return (to_host > 0) & (from_host > 0)
 
@@ -176,7 +183,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def mislabelled(self) -> Mask:
         """Returns a mask of the copies between GPUs that the profiler labelled as copies to or from the host.
 
-        Nothing is marked if any copy between GPUs has the right label. A single invariant reports this fault.
+        This detects a profiler that mislabels all such copies, so that the fault is reported once instead of by many
+        checks. If any copy between GPUs has the right label, the mask is all false.
         """
         labels = self.labelled_direction
         if (self.between_gpus & (labels == hip.DEVICE_TO_DEVICE)).any():

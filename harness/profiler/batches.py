@@ -45,7 +45,10 @@ class Batch(Struct, frozen=True):
 
 class _Details(ListedDetails):
     other: Sequence[tuple[int, frozenset[str]]] = ()
-    """For each batch, the span id at which the next batch begins, and the names of the batch's unread fields."""
+    """One (end, names) pair per batch, with the names of the fields that the harness does not read from it.
+
+    `end` is the batch's last span id plus 1.
+    """
 
     def other_fields(self, ids: Codes) -> set[str]:
         return set(next((fields for end, fields in self.other if len(ids) and ids[0] < end), ()))

@@ -35,6 +35,9 @@ SPAN_CATEGORIES = _ROCPROF_SYS | _OMNITRACE | _ROCPROFV3_TRACE | _ROCPROFV3_DATA
 
 
 def used_by_one_format(one: str, other: str) -> bool:
-    """True if one profiler output format uses both category names. The two names then cannot be synonyms."""
+    """True if both category names occur in the same file format, which means that they are different categories.
+
+    Otherwise they could be two formats' names for one category, like `rocm_hip_api` and `hip_api`.
+    """
     writers = _ROCPROF_SYS, _OMNITRACE, _ROCPROFV3_TRACE, _ROCPROFV3_DATABASE, COMPONENTS
     return any(one in names and other in names for names in writers)

@@ -37,7 +37,7 @@ def look_up(ids: Narrow, values: Narrow, wanted: Narrow, absent: int = UNKNOWN) 
 
 
 def first_known(columns: Sequence[Narrow]) -> Narrow:
-    """Returns, for each row, the value from the first column in which it is not UNKNOWN."""
+    """Combines columns like SQL's COALESCE: each row gets its first value that is not UNKNOWN."""
     return reduce(lambda first, other: np.where(first != UNKNOWN, first, other), columns)
 
 
@@ -57,9 +57,9 @@ def numbered(*columns: NDArray[Any]) -> Codes:
 
 
 def _small(column: NDArray[Any]) -> NDArray[Any]:
-    """Returns small non-negative integers that sort like the column.
+    """Replaces a column's values with small non-negative integers that sort in the same order, such as their ranks.
 
-    A long column of small values is returned as is.
+    A long column whose values are already small is returned unchanged, which saves time.
     """
     if len(column) > _ROWS_PER_BLOCK and column.dtype.kind == "i" and 0 <= column.min() <= column.max() < _SMALL_CODE:
         return column
@@ -90,7 +90,7 @@ def distinct(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def percentile(column: NDArray[Any], percent: float) -> float:
-    """Computes the same as `np.percentile`, whose import of `numpy.ma` takes longer than checking a small file."""
+    """Returns a percentile of the column. It avoids `np.percentile`, which triggers a slow import of `numpy.ma`."""
     return float(np.interp(percent, np.linspace(0, 100, len(column)), np.sort(column)))
 
 
@@ -128,7 +128,10 @@ def blocks(length: int) -> Iterator[slice]:
 
 
 def gathered(table: NDArray[Any], codes: Narrow) -> NDArray[Any]:
-    """Returns `table[codes]`, in half the time. It works in blocks because `take` widens all codes to 64 bits."""
+    """Returns `table[codes]`, about twice as fast as plain indexing.
+
+    It works in blocks to save memory, because `np.take` converts all its indices to 64 bits.
+    """
     if len(codes) <= _ROWS_PER_BLOCK:
         return table.take(codes)
     values = np.empty(len(codes), table.dtype)
@@ -172,18 +175,18 @@ def depths(start: Ints, end: Ints, lane: Codes) -> Codes:
 
 
 def first_after(keys: np.ndarray, from_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """Finds, for each entry of `keys`, the next candidate row that has the same key.
+    """Searches forwards for the first row with a given key, such as the next synchronisation on a given stream.
 
-    The search for `keys[i]` starts at row `from_rows[i]`. `own_keys` has the key of every row, and `candidates` marks
-    the rows that may be returned. The result is NONE where no row is found.
+    It runs many searches at once. Search `i` starts at row `from_rows[i]`, and looks for a row whose value in
+    `own_keys` is `keys[i]`. Only rows where `candidates` is true can match. A search that finds nothing gives NONE.
     """
     return _nearest(keys, from_rows, own_keys, candidates, 0)
 
 
 def last_before(keys: np.ndarray, up_to_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """Finds, for each entry of `keys`, the previous candidate row that has the same key.
+    """Searches backwards for the last row with a given key, such as the previous launch on a given stream.
 
-    The search for `keys[i]` goes back from the row before `up_to_rows[i]`. See `first_after` for the other arguments.
+    Search `i` looks only at the rows before `up_to_rows[i]`. The other arguments are as in `first_after`.
     """
     return _nearest(keys, up_to_rows, own_keys, candidates, -1)
 

@@ -32,7 +32,10 @@ def comparable_series(recording: Recording, other: Recording) -> dict[Key, Serie
 
 
 def is_in_every_file(series: Series) -> bool:
-    """True if every output format must have this series. Other series may be in one format only, or differ in name."""
+    """True if both the trace and the database must have this series: a GPU metric, CPU counter or hardware counter.
+
+    Any other series may be absent from one of the files, or have a different name there.
+    """
     return series.metric in BY_NAME or bool(_is_cpu_counter(series)) or is_hardware_counter(series)
 
 

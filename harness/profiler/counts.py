@@ -13,7 +13,7 @@ from harness.profiler.families import spellings, sums, term_spellings
 class Counts(Struct):
     paths: list[Path]
     launches: Counter[str] = field(default_factory=Counter)
-    """The number of launches of each kernel, keyed by its plain name."""
+    """The number of launches of each kernel, keyed by its function name without namespace or parameters."""
     values: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     """One value per launch, keyed by kernel name and upper-case counter name."""
     archs: set[str] = field(default_factory=set)
@@ -50,9 +50,10 @@ class Counts(Struct):
         return next((name for name in names if name.upper() in present), None)
 
     def terms(self, counter: str) -> dict[str, int]:
-        """Returns the counters that a derived counter is summed from, with their weights.
+        """Returns the raw counters whose weighted sum gives a derived counter, each with its weight.
 
-        A trace does not name its GPU, so this picks the GPU family whose terms are all present.
+        The formula depends on the GPU family, which a trace does not record. This picks the first formula whose raw
+        counters are all in the files.
         """
         for weights in sums(counter):
             found = {name: weights[term] for term in weights if (name := self.first_present(term_spellings(term)))}

@@ -63,10 +63,13 @@ Column = Literal[
 ]
 """The names of the integer columns that a span can have.
 
-`agent`, `source` and `destination` are agent indices, which count CPUs too. The `noted_` columns are the times and
-thread that a trace repeats in a slice's annotations. The `track_` columns come from the track's name. `latest_start`
-and `earliest_end` are a ledger's clock readings from inside a region. `position` is the number of earlier kernels in
-the same graph launch, and exists only in a comparison with the ledger.
+`agent`, `source` and `destination` are agent indices, which count CPUs as well as GPUs.
+
+Columns named `noted_*` come from a slice's annotations, and columns named `track_*` from its track's name.
+
+`latest_start` and `earliest_end` are the times that a workload read just after a region began and just before it ended.
+
+`position` is a kernel's index within its graph launch. It is filled only for a comparison with the ledger.
 """
 
 
@@ -80,9 +83,10 @@ class Unreadable(HarnessError):
 
 
 class ArgumentTable(Struct, frozen=True, dict=True):
-    """The arguments of all spans in a file, with one row for each argument of each distinct argument set.
+    """Stores the arguments of all spans in a file, without duplicates.
 
-    Most calls repeat the arguments of an earlier call, so they share its set.
+    Most calls have the same arguments as an earlier call. Each distinct list of arguments (an argument set) is
+    therefore stored once, with one row per argument, and each span refers to its set by number.
     """
 
     set_of_span: Narrow
@@ -91,7 +95,7 @@ class ArgumentTable(Struct, frozen=True, dict=True):
     set: Codes
     pair: Codes
     pairs: Sequence[tuple[str, str | None]]
-    """The distinct (name, value) pairs, which `pair` indexes."""
+    """The distinct (name, value) pairs. The column `pair` holds indices into this list."""
     left_out: frozenset[str] = frozenset()
     """The names of arguments that the file may have but that are never loaded into this table."""
     annotated: bool = True
@@ -129,9 +133,9 @@ class ArgumentTable(Struct, frozen=True, dict=True):
         return [self.pairs[code][1] or "" for code in self._codes_by_name.get(name, ())]
 
     def summed(self, by_pair: ArrayLike, ids: Codes) -> NDArray[Any]:
-        """Returns, for each span, a sum over its arguments.
+        """Adds up a number, such as a checksum, over each span's arguments, and returns one total per span.
 
-        `by_pair` gives the number to add for each (name, value) pair.
+        `by_pair` gives the number for each (name, value) pair in `pairs`.
         """
         return np.bincount(self.set, np.array(by_pair, float)[self.pair], self.set_count)[self.set_of_span[ids]]
 
@@ -156,7 +160,7 @@ class ArgumentTable(Struct, frozen=True, dict=True):
 
     @cached_property
     def _codes_by_name(self) -> dict[str, list[int]]:
-        """Maps each argument name to the indices of its pairs that have a value."""
+        """Maps each argument name to its positions in `pairs`, leaving out the pairs whose value is None."""
         valued = (code for code, (_, value) in enumerate(self.pairs) if value is not None)
         return grouped(valued, lambda code: self.pairs[code][0])
 
@@ -185,5 +189,8 @@ class Details:
         return iter(())
 
     def other_fields(self, ids: Codes) -> set[str]:
-        """Returns the names of the fields that the harness does not read from these kernels, copies or allocations."""
+        """Returns the names of the fields that the file has for these spans but that the harness ignores.
+
+        A passing comparison lists them as not compared. This applies only to kernels, copies and allocations.
+        """
         return set()

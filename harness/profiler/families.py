@@ -8,9 +8,10 @@ from typing import Any
 
 
 def spellings(counter: str, arch: str | None = None) -> list[str]:
-    """Returns the counter's names on this architecture, or on all if none is given.
+    """Returns the names by which profilers know a hardware counter on the GPU architecture `arch`.
 
-    The list is empty if the architecture lacks the counter. For a derived counter, it has the names of the terms.
+    If `arch` is None, the names for all architectures are returned. The list is empty if the architecture lacks the
+    counter. For a derived counter, it has the names of the raw counters that are summed.
     """
     if arch and _has_no_counters(arch):
         return []
@@ -23,9 +24,9 @@ def spellings(counter: str, arch: str | None = None) -> list[str]:
 
 
 def sums(counter: str, arch: str | None = None) -> list[dict[str, int]]:
-    """Returns the counters that add up to a derived counter, each with its weight.
+    """Returns the formulas for a derived counter. A formula maps raw counters to their weights in a sum.
 
-    The list has one entry for `arch`, or one for each GPU family if `arch` is None. It is empty for a plain counter.
+    There is one formula for `arch`, or one for each GPU family if `arch` is None. A raw counter has no formula.
     """
     return _entries(_table()["sums"].get(counter.upper(), {}), arch)
 
@@ -41,7 +42,7 @@ def events(counter: str, arch: str) -> list[str]:
 
 
 def is_only_on_some(counter: str) -> bool:
-    """True if even a current GPU may lack this counter."""
+    """True if only some GPU models have this counter, so that its absence from a file need not be a fault."""
     return counter.upper() in _table()["only_on_some"]
 
 

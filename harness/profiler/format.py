@@ -18,14 +18,14 @@ class OtherFile(NamedTuple):
     what: str
     is_profiler_output: bool = False
     certain: bool = False
-    """True if the file is certainly not a damaged file of a supported format, whatever its name suggests."""
+    """True if the file's contents prove that it is another kind of file, rather than damaged profiler output."""
 
 
 class Member(NamedTuple):
     """One of the processes whose data a file holds. A merged file has several."""
 
     key: str
-    """Identifies the process. It is the same in a merged file as in the original file."""
+    """A unique id of the process, such as the suffix of its rocpd tables. Merging files does not change it."""
     title: str = ""
     """A label that distinguishes this process from the others in the file."""
     pid: int | None = None
@@ -39,26 +39,36 @@ class Format:
     noun: ClassVar[str]
     """A one-word name for the format, such as `trace`, for use in messages."""
     file_names: ClassVar[str]
-    """A regular expression for the format's file names. A matching file with unrecognised content counts as damaged."""
+    """A regular expression that matches the names of this format's files.
+
+    A file with such a name is reported as damaged if its contents are not recognised.
+    """
     signature: ClassVar[bytes] = b""
     """The magic bytes at the start of every file of this format."""
     suffix: ClassVar[str | None] = None
-    """The file extension that identifies this format when the user names a file that does not match `file_names`."""
+    """The format's file extension. It identifies a file that the user passed by path but that has an unusual name."""
     switch: ClassVar[str | None] = None
-    """The setting that makes rocprof-sys write this format for each process. It is None for reports and other tools."""
+    """The environment variable that turns this format on in rocprof-sys, such as ROCPROFSYS_USE_ROCPD.
+
+    Only the Perfetto trace and the rocpd database have one. For every other format it is None.
+    """
     is_report: ClassVar[bool] = False
     """True for a summary, such as a timemory profile, that rocprof-sys writes beside or instead of a trace."""
     has_timeline: ClassVar[bool] = False
-    """True for an optional format that records a process's events, such as rocprofv3's CSV. It has no `switch`."""
+    """True for rocprofv3's CSV and JSON, which hold timestamped events as the trace and the database do.
+
+    The trace and the database leave this false, because their `switch` already implies that they hold events.
+    """
 
     def claims(self, path: Path, head: bytes) -> bool:
         """True if a file that begins with `head` is of this format, even if it is damaged."""
         raise NotImplementedError
 
     def identify_other(self, path: Path) -> OtherFile | None:
-        """Describes a file that `claims` accepted but that is really of another kind. Returns None for a genuine file.
+        """Says what a file really is, if it only resembles this format, such as a SQLite file that is not rocpd.
 
-        This is not called for a file in which `members` found a process with a key.
+        Returns None if the file is of this format. The call is skipped if `members` has already identified a process in
+        it.
         """
         return None
 
@@ -110,5 +120,8 @@ def timeline_formats() -> dict[str, Format]:
 
 @cache
 def profiler_formats() -> dict[str, Format]:
-    """Returns the formats that a rule file can name: those with events, and the reports."""
+    """Returns the formats that a rule file can refer to.
+
+    These are the formats with timestamped events, and summaries such as the timemory profile.
+    """
     return {name: format for name, format in formats().items() if name in timeline_formats() or format.is_report}

@@ -32,7 +32,10 @@ launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKer
 may_run_kernels = _calls(r".*Launch.*")
 starts_no_work = _calls(r"(Get|PeekAt)LastError|GetError\w+|EventElapsedTime")
 finishes_its_work = _calls(r"(Host)?(Malloc|Free)|[GS]etDevice\w*|(Event|Stream)Create\w*")
-"""Matches the calls during which the runtime may load code or clear memory. It finishes before the call returns."""
+"""Matches the calls, such as `hipMalloc`, during which the runtime may use the GPU to load code or clear memory.
+
+That GPU work has always finished when the call returns.
+"""
 fills = _calls(r"Memset\w*")
 launches_graph = _calls("GraphLaunch")
 changes_graph = _calls(r"GraphExecUpdate|GraphNodeSetEnabled")
@@ -51,7 +54,7 @@ copies_contiguous = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|Mem
 copies_a_rectangle = _calls("Memcpy2D(Async)?")
 copies_to_a_peer = _calls("MemcpyPeer(Async)?")
 waits_for_its_copy = _calls("Memcpy(DtoH|WithStream)?")
-"""Matches the copy calls that wait for the copy to finish, provided that it goes to the host."""
+"""Matches the copy calls that block until the copy has finished, if its destination is host memory."""
 waits_for_stream = _calls("StreamSynchronize")
 waits_for_device = _calls("DeviceSynchronize")
 waits_for_event = _calls("EventSynchronize")
@@ -100,7 +103,7 @@ def value(argument: str, text: str) -> int:
 
 
 def error(text: str) -> int:
-    """Returns 0 if the text is HIP's success code, and 1 otherwise."""
+    """Parses a printed `hipError_t`. Returns 0 for success and 1 for any error."""
     return int(text not in ("0", "Success", "hipSuccess"))
 
 

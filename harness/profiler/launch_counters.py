@@ -39,14 +39,15 @@ class CounterTotals(NamedTuple):
     samples: Ints
     """The number of values that were summed into each launch's total."""
     instances: Ints
-    """For each launch, how many values the counter should have, one for each of its hardware instances.
+    """The number of values that each launch should have for this counter.
 
-    For rocprofv3 this is the median over the launches on the same GPU. For rocprof-sys it is 1.
+    rocprofv3 writes one value per instance of the hardware block, so the median over the launches on the same GPU is
+    expected. rocprof-sys writes a single value.
     """
     expected: Mask
     """A mask of the launches that must have this counter, because other launches on their GPU have it."""
     strays: int
-    """The number of nonzero values whose timestamp is outside every kernel."""
+    """The number of nonzero values that belong to no launch, because no kernel was running at their timestamp."""
 
 
 def is_hardware_counter(series: Series) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 XGMI_TOTALS = ("xgmi.read", "xgmi.write")
 LINK_METRICS = ("xgmi.width", "xgmi.speed", "pcie.width", "pcie.speed")
 BYTES_IN_FLIGHT, ALLOCATED_BYTES, BYTES_ROUNDED_TO = "COPY BYTES", "ALLOCATE BYTES", 1024
-"""The name prefixes of the two byte counters in rocprofv3's trace, and the multiple to which their values round."""
+"""The name prefixes of the two byte counters in rocprofv3's trace, and their resolution in bytes."""
 
 
 class Metric(NamedTuple):
@@ -17,14 +17,20 @@ class Metric(NamedTuple):
     unit: str
     """The metric's real unit. The files label the same numbers with different units, so their labels are not used."""
     labels: tuple[str, ...]
-    """The metric's Perfetto track names and then its rocpd names, without any GPU number, link number or `(S)`."""
+    """The metric's names in the files: first its Perfetto track names, then its rocpd names.
+
+    The names omit the GPU number, the link number and the suffix `(S)`.
+    """
     possible: tuple[float, float]
     """The lowest and highest value that any GPU could report, with wide margins."""
     accumulates: bool = False
     max_rate: float = 0
     """For an accumulating metric, the largest possible increase per second, with wide margins."""
     bits: int = 16
-    """The width of the narrowest driver field that holds the metric. All ones in that width means "not supported"."""
+    """The size in bits of the smallest field in which a driver reports this metric.
+
+    Drivers set all bits to mean "not supported", which gives 65,535 in a 16-bit field.
+    """
     may_be_idle: bool = False
     """True if the metric may validly stay at 0 because its engine is idle. Zeros then do not mean "not supported"."""
 
@@ -120,7 +126,10 @@ class CpuCounter(NamedTuple):
 
 
 ALL_FREQUENCIES = CpuCounter("summed_frequencies", 1)
-"""The single counter in which the newest databases store the frequencies of all cores, one value per core per poll."""
+"""The counter that holds the frequencies of all CPU cores together, in databases from the newest profilers.
+
+Each poll adds one value per core to it.
+"""
 _CORE_FREQUENCY = r"(?:CPU Frequency|cpu_frequency(?: \[\d+\] Core)?) \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Frequency"
 _CORE_LOAD = r"cpu_load \[\d+\] Core \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Load"
 _CPU_COUNTERS = {
@@ -147,9 +156,10 @@ def cpu_counter(metric: str) -> CpuCounter | None:
 
 
 def core_of(metric: str) -> int | None:
-    """Returns the core number of a CPU frequency series, or None for any other series.
+    """Returns the core number of a CPU frequency series, such as 3 for `CPU Frequency [3]`.
 
-    It matches only the names from profiler versions in which ROCPROFSYS_SAMPLING_CPUS lists cores instead of sockets.
+    Other series give None. So do the names that newer profilers use, because their ROCPROFSYS_SAMPLING_CPUS selects
+    sockets, and so cannot be compared with core numbers.
     """
     core = re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric)
     return int(core[1]) if core else None
@@ -179,7 +189,10 @@ def possible_range(metric: str) -> tuple[float, float]:
 
 
 def is_process_total(metric: str) -> bool:
-    """True if the metric is a per-process total that never decreases, apart from the final zero in a legacy trace."""
+    """True if the metric is a running total for the process, such as its CPU time or the bytes that MPI sent.
+
+    Such a total never decreases, except that a legacy trace ends each series with a 0.
+    """
     counter = cpu_counter(metric)
     return counter.name in _PROCESS_TOTALS if counter else metric.startswith(("MPI Comm ", "UCX Comm "))
 
@@ -208,5 +221,5 @@ def track_names(name: str) -> list[str]:
 
 
 def only_in_later_versions(name: str) -> bool:
-    """True if only profiler versions after 1.4 use this counter name. Those versions omit unsupported metrics."""
+    """True if this counter name shows that a profiler newer than 1.4 wrote the file."""
     return bool(re.search(r"^GPU \[\d+\] (UMC Avg\. Busy|(Current|Avg\.) Power)|_link\d+$", name))

@@ -7,7 +7,7 @@ from typing import Literal
 SpanKind = Literal["hip", "kernel", "copy", "region"]
 
 SIMULATED = "simulated"
-"""The word with which the mock profiler marks its files. It then appears in `Recording.writer`."""
+"""The word that the mock profiler puts in its files, to show that they are not from a real profiler."""
 ALLOCATIONS = "rocm_memory_allocate"
 """The category of memory allocations in a trace."""
 SCRATCH = "rocm_scratch_memory"

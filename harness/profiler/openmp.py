@@ -13,16 +13,16 @@ _VALUES = {
 }
 """The OMPT constants that appear in the ledger of `cpu/openmp`, each with its value in the OpenMP standard."""
 _WITH_SUBTYPES = ("sync_region_barrier", "work_loop")
-"""Which subtype of barrier or loop the runtime reports depends on its version and on the compiler."""
+"""The constants whose subtypes are treated as equal, because the subtype varies with the runtime and compiler."""
 _PREFIXES = ("scope_", "sync_region_", "work_", "mutex_", "task_", "taskwait_", "initial", "other", "unknown")
 _OTHER_CONSTANT = 0
 
 
 def constant(text: str) -> int | None:
-    """Returns the value of an OMPT constant, or None if the text is not one.
+    """Converts the name of an OMPT constant to its value in the OpenMP standard. Other text gives None.
 
-    A subtype such as `work_loop_dynamic` has the value of its general type. A constant that the ledger never uses has
-    the value 0, which differs from all that it does use.
+    A subtype such as `work_loop_dynamic` gets the value of `work_loop`. Any constant that is not in `_VALUES` gets 0,
+    so that it matches nothing in the ledger.
     """
     general = next((name for name in _WITH_SUBTYPES if text.startswith(name)), text)
     return _VALUES.get(general, _OTHER_CONSTANT if text.startswith(_PREFIXES) else None)

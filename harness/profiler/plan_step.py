@@ -49,8 +49,10 @@ class PlanStep(Struct, frozen=True, omit_defaults=True):
     peer: Natural = 1
     """The HIP device id of the destination GPU, for the step `copy-to-peer`."""
     stream: Natural | NamedStream = 0
-    """The index of a stream among this thread's streams on this GPU. `null` in quotes is the GPU's null stream, and
-    `blocking` is a stream that synchronises with the null stream.
+    """The stream to use: an index among this thread's streams on this GPU, or a name.
+
+    The string `"null"` selects the GPU's null stream. `"blocking"` selects a stream that synchronises with the null
+    stream.
     """
     bytes: Positive = 65536
     """The size of a copy, a memset or an allocation, or of one row of a 2D copy."""

@@ -24,14 +24,14 @@ class Setting(Struct, frozen=True):
     before: Version | None = None
     """The variable is set only if the profiler is older than this version."""
     requires: Capability | None = None
-    """The variable is not set if the run is known to lack this capability."""
+    """A capability that the variable needs. If the run is known to lack that capability, the variable is not set."""
 
 
 class Preset(Struct, frozen=True):
     workload: Text | None = None
     """The name of a built-in workload, or a folder with a CMakeLists.txt. It is built and then launched."""
     project: Annotated[str | None, INTERNAL] = None
-    """The folder of the user's own CMake project, where `workload` names one."""
+    """The folder of the user's own CMake project. It is set only if `workload` is a folder, not a built-in name."""
     command: Annotated[tuple[str, ...], about(minItems=1, prefixItems=[{"minLength": 1}])] = ()
     """The program to launch in place of a workload, and its arguments. It runs in the run folder."""
     modes: Modes = (DEFAULT_MODE,)
@@ -91,7 +91,11 @@ class Preset(Struct, frozen=True):
 
     @property
     def gpus_needed(self) -> int:
-        """Returns the fewest GPUs that the launch needs: `min_gpus`, or else 1 for a workload or hardware counters."""
+        """Returns the number of GPUs that the launch needs.
+
+        This is `min_gpus` if the rule set gives it. Otherwise it is 1 if the launch has a `workload` or collects
+        hardware counters, and 0 if not.
+        """
         if self.min_gpus is not None:
             return self.min_gpus
         return 1 if self.workload or self.counters else 0

@@ -107,9 +107,9 @@ class Agent(Struct, frozen=True):
 
 
 class Conventions(Struct, frozen=True):
-    """Describes what a file's writer does and does not record.
+    """Describes which data a profiler does and does not store in a given file format.
 
-    The checks rely on this instead of on the file format.
+    Checks test these flags, so that they need no special cases for each format.
     """
 
     promises: frozenset[str] = frozenset()
@@ -117,7 +117,7 @@ class Conventions(Struct, frozen=True):
     omits: frozenset[str] = frozenset()
     """The domains that the writer may leave out of the file even if they were traced."""
     own_numbering: frozenset[str] = frozenset()
-    """The fields whose ids are local to this file, so that they cannot be compared with another file's."""
+    """The fields whose ids this file assigns by itself. The same object may have a different id in another file."""
     has_arguments: bool = True
     has_flows: bool = False
     """True if the file has flow arrows that join each HIP call to its kernels and copies."""
@@ -133,7 +133,7 @@ class Conventions(Struct, frozen=True):
     is_partial: bool = False
     """True if an event may lack its name or any field, because the writer cannot always know them."""
     has_readings: bool = False
-    """True if the times are clock readings taken before and after each event, as in a ledger, and so only bound it."""
+    """True if the file has no exact event times, only clock readings from just before and after, as a ledger does."""
     trims_overlaps: bool = False
     """True if the profiler shortens kernels that overlap on one queue, so that one ends before the next starts."""
 
@@ -174,7 +174,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """The contents of a format that has no timeline, such as a timemory call tree."""
     sql: Sql | None = None
     find_damage: Callable[[], Iterable[Finding]] = tuple
-    """Checks the integrity of the parts of the file that were not read, and returns the findings."""
+    """A function that checks the unread parts of the file for corruption, and returns the findings."""
 
     def of_kind(self, kind: SpanKind) -> Spans:
         return self.spans[self.is_of_kind(kind)]

@@ -72,7 +72,7 @@ COUNTED = ("page_faults", "migrations", *DIRECTIONS, *TRIGGERS)
 
 class UnifiedMemory(Report, frozen=True):
     counts: dict[str, int]
-    """The counts of `page_faults`, of all `migrations`, and of the migrations in each direction and by each trigger."""
+    """The report's counts by name: `page_faults`, `migrations`, and the migrations by direction and by cause."""
 
     def summary(self) -> list[str]:
         return [", ".join(f"{what} {count:,}" for what, count in self.counts.items() if count) or "no event"]

@@ -15,7 +15,10 @@ _SORTED = sorted(all_ones for _, all_ones in _ALL_ONES)
 
 
 def may_have_sentinels(metric: str, low: float, high: float) -> bool:
-    """False if no value between `low` and `high` can mean "not supported". This quick test rules out most series."""
+    """Tests quickly whether a series with this minimum and maximum could contain a "not supported" value.
+
+    It returns False for most series, which then need no full scan.
+    """
     if low < 0 or high >= 2.0**63:
         return True
     return metric in BY_NAME and bisect_left(_SORTED, low * 0.99) < bisect_right(_SORTED, high * 1.01)
@@ -39,9 +42,9 @@ def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float)
 
 
 def has_readings(values: NDArray[np.float64]) -> bool:
-    """True if the values prove that a counter works, because they include more than 0 and one all-ones value.
+    """True if the values include a real reading, which shows that the counter works.
 
-    An idle link's total can really be 65,535, but that value alone does not prove that the counter works.
+    Zeros do not count. Nor does a constant value with all bits set, such as 65,535, which may mean "not supported".
     """
     if not len(values := values[values != 0]):
         return False
@@ -50,10 +53,10 @@ def has_readings(values: NDArray[np.float64]) -> bool:
 
 
 def _looks_like_sentinel(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:
-    """True if the all-ones values that `same` marks mean "not supported", judging by the other readings.
+    """Decides whether a value such as 65,535 is the driver's "not supported" marker or a real reading.
 
-    They are all ones in a field narrower than the metric's, such as 65,535 in a 64-bit total, so they could also be
-    valid readings.
+    `same` marks the samples with that value. For a plain metric, it is the marker only if every sample has it. For a
+    running total, it is usually real if the earlier samples are lower and the later samples are higher.
     """
     if not accumulates:
         return bool(same.all())

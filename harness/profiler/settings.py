@@ -30,7 +30,10 @@ ONLY_BY_DOMAINS = ("hip", "hsa", "copy", "allocation", "scratch", "rocdecode", "
 """The domains that can be enabled only through ROCPROFSYS_ROCM_DOMAINS."""
 ALSO_TRACED_BY = {"rccl": "USE_RCCLP", "kernel": "ROCM_EVENTS"}
 FOLLOW_AN_ALLOCATION = {"memory_allocation": "allocation", "hsa_api": "hsa", "hsa_amd_ext_api": "hsa"}
-"""The values of ROCPROFSYS_ROCM_DOMAINS that must record an event for `hipMalloc`, each with its domain."""
+"""The values of ROCPROFSYS_ROCM_DOMAINS under which a `hipMalloc` call must produce an event.
+
+Each value maps to the domain in which that event is expected.
+"""
 FILTERED = {
     "HIP_RUNTIME_API": ("hip", "hip"),
     "HIP_COMPILER_API": ("hip", "__hip"),

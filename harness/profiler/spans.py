@@ -112,7 +112,7 @@ class Spans:
 
     @property
     def lane(self) -> Codes:
-        """A number for each span that is equal for spans on the same track, thread or queue."""
+        """The id of each span's lane. A lane is a track in a trace, or a thread or queue in other formats."""
         return self._selected("lane")
 
     @property
@@ -231,7 +231,10 @@ class Spans:
 
     @property
     def starting_at_boot(self) -> int:
-        """The number of spans that wrongly start at about time 0 (boot), while all other timestamps are much later."""
+        """The number of spans whose start time is wrongly close to 0, which is when the machine booted.
+
+        It is 0 unless all other timestamps are at least 5 s after boot, since a clock could really start at 0.
+        """
         count = int(self.start.searchsorted(_BOOT_NS))
         next_times = np.append(self[:count].end, self.start[count : count + 1])
         return count if count and next_times.min() > _SHORTEST_UPTIME_NS else 0

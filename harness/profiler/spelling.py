@@ -1,4 +1,7 @@
-"""Distinguishes a misspelt category or metric in a rule from a correct one that the run does not contain."""
+"""Suggests corrections for misspelt category and metric names in rules.
+
+A valid name that merely does not occur in the run is not treated as a misspelling.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -11,17 +14,18 @@ from harness.text import closest
 
 _NAMESPACES = {name.partition(".")[0] for name in BY_NAME}
 _FILLERS = {"rocm", "api", "ext", "runtime", "core"}
-"""The words to ignore when comparing categories, because one format includes them and another does not."""
+"""The words to ignore when comparing categories, so that `rocm_hip_api` matches `HIP_RUNTIME_API`, for example."""
 
 
 def suggest_category(
     category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
 ) -> str | None:
-    """Suggests a correction for a rule's category that the file does not have. Returns None if there is none.
+    """Suggests the category that a rule probably meant, if the file has no spans of `category`.
 
-    `present` lists the file's categories, and `known` lists all that the profilers write. A name that resembles none of
-    them may be user-defined. `beside` lists the selector's other categories, which may be other formats' names for the
-    same spans.
+    `present` lists the categories in the file, and `known` lists every category that the profilers write. `beside`
+    lists the other categories in the same rule, and a valid name is not corrected to one of those.
+
+    Returns None if there is nothing to suggest.
     """
     if category in present:
         return None

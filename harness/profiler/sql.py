@@ -63,7 +63,7 @@ Answer = Table | QueryError | Refused
 
 class Sql(Struct, frozen=True):
     connect: Callable[[str], AbstractContextManager[sqlite3.Connection]]
-    """Lends a read-only connection in which the tables that the given statement reads are available."""
+    """A function that takes a SQL statement, and lends a read-only connection with the tables that it needs."""
     size: int = 0
     """The file's size in bytes. Queries on a larger file get a longer time limit."""
     _answers: dict[str, Answer] = field(default_factory=dict)
@@ -143,7 +143,10 @@ def quoted(name: str) -> str:
 
 
 def could_not_write(error: Exception) -> bool:
-    """True if SQLite failed to write a temporary file or our copy of a database. It never writes to an input file."""
+    """True if this SQLite error is a failure to write to the temporary folder, as when its disk is full.
+
+    The harness never writes to an input file, so a write error always concerns a temporary file.
+    """
     is_of_reading = "READ" in getattr(error, "sqlite_errorname", "")  # from Python 3.11
     return not is_of_reading and str(error) in ("database or disk is full", "disk I/O error")
 

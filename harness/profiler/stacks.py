@@ -29,9 +29,10 @@ def times_by_thread(stacks: Spans) -> list[Ints]:
 
 
 def tick_hertz(threads: list[Ints]) -> int:
-    """Infers Linux's timer tick rate in Hz, as the lowest rate that fits the intervals between stack samples.
+    """Infers the Linux kernel's tick rate (CONFIG_HZ) from the times of each thread's stack samples.
 
-    Many intervals are a whole number of ticks, even on a busy machine.
+    CPU-time timers fire on a tick, so many intervals between samples are multiples of the tick period. This returns the
+    lowest rate whose period fits the intervals.
     """
     if not len(intervals := np.concatenate([np.empty(0, np.int64), *map(np.diff, threads)])):
         return SLOWEST_TICK_HZ

@@ -16,7 +16,7 @@ DEFAULT_TOOL = "rocprof-sys"
 Step = list[str]
 """One command line, as a list of arguments."""
 PID = "\0pid"
-"""A placeholder in a step for the process id of the program that `Tool.target` started."""
+"""A placeholder in a command line. It is replaced with the process id of the program to attach to."""
 
 
 class Device(Struct, frozen=True):
@@ -63,7 +63,7 @@ class Target(Struct, frozen=True):
 class Tool:
     name: ClassVar[str]
     mode: ClassVar[str | None] = None
-    """The name that `--mode` takes, for a way of launching with rocprof-sys. It is None for other collectors."""
+    """The value of `--mode` that selects this tool. It is None for tools other than rocprof-sys, such as perf."""
     traces: ClassVar[bool] = False
     """True if the tool writes a trace, and so can run any rule set. Other tools run only hardware counter rule sets."""
     prerequisite: ClassVar[str | None] = None
@@ -139,7 +139,8 @@ def modes() -> dict[str, Tool]:
 def expected_formats(preset: Preset, mode: str) -> tuple[str, ...] | None:
     """Returns the formats that a launch in this mode must write.
 
-    None means that the settings decide, and ask for a trace, a database or both.
+    Returns None if neither the mode nor the rule set lists them. The profiler's settings then decide whether a trace, a
+    database or both are expected.
     """
     if modes()[mode].formats is not None and preset.modes != (mode,):  # the rule set's formats apply to its other modes
         return modes()[mode].formats

@@ -64,7 +64,7 @@ CAPABILITIES = {
     "gfx_clock": "the GFX clock",
     "mem_clock": "the memory clock",
 }
-"""The capabilities whose presence can be decided from `run.json`, each with the name that messages use for it."""
+"""Maps each capability to its name in messages. Only those that `run.json` can confirm or rule out are listed."""
 
 
 def older(version: str, than: str) -> bool:
@@ -98,7 +98,7 @@ def missing_capabilities(version: str | None) -> dict[str, str]:
     for capability, title in CAPABILITIES.items():
         if version and not has(version, capability):
             first = first_with(capability)
-            needed = f"that needs version {first.version}, in ROCm {first.rocm} or later"
+            needed = f"you need at least version {first.version}, which comes with ROCm {first.rocm} or later"
             for release in RELEASES:
                 if capability in release.drops and not older(version, release.version):
                     needed = f"version {release.version} removed it"

@@ -32,7 +32,8 @@ def leaves_no_files(program: str) -> bool:
 def started_program(command: Sequence[str]) -> str | None:
     """Returns the program that a wrapper's command line starts, such as `app` in `timeout 10 app`.
 
-    Returns None if there is no program, or if the word could also be the value of one of the wrapper's options.
+    Returns None if there is no program, or if it is ambiguous. In `wrapper -x app`, for example, `app` could be the
+    value of `-x`.
     """
     wrapper, *arguments = command or [""]
     name = PurePath(wrapper).name

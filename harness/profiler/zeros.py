@@ -10,9 +10,10 @@ from harness.profiler.versions import has
 
 
 def with_zeros(recordings: tuple[Recording, ...], version: str | None) -> tuple[Recording, ...]:
-    """Returns the recordings with the omitted zeros restored to the legacy trace.
+    """Returns the recordings, after adding back the XGMI and PCIe samples of 0 that the legacy trace left out.
 
-    The database shows which readings were 0. Without a database, every poll that a series lacks is taken to be 0.
+    The database shows which samples were 0. If there is no database, a 0 is added at each polling time at which the
+    series has no sample.
     """
     by_format = {recording.format: recording for recording in recordings}
     trace, database = by_format.get("perfetto"), by_format.get("rocpd")

@@ -43,8 +43,8 @@ def test_the_unchanged_recordings_show_only_known_defects(recordings, name):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("UPDATE {region} SET nid = 7", "60 of 60 rows of rocpd_region refer by nid"),
-        ("DELETE FROM {info_code_object}", "rocpd_info_kernel_symbol refer by code_object_id"),
+        ("UPDATE {region} SET nid = 7", "60 of 60 rows of rocpd_region have a value of nid"),
+        ("DELETE FROM {info_code_object}", "rocpd_info_kernel_symbol have a value of code_object_id"),
         ("UPDATE {kernel_dispatch} SET tid = NULL " + FIRST % "kernel_dispatch", "of tid in each row of rocpd_kernel"),
         ("UPDATE {memory_copy} SET dst_address = NULL " + FIRST % "memory_copy", "found NULL in 1 of 8"),
         ("UPDATE {info_agent} SET absolute_index = NULL " + FIRST % "info_agent", "of absolute_index in each row"),
@@ -52,10 +52,13 @@ def test_the_unchanged_recordings_show_only_known_defects(recordings, name):
         ("UPDATE {metadata} SET value = '_x' WHERE tag = 'uuid'", "as the uuid in rocpd_metadata, found '_x'"),
         ("DELETE FROM {metadata} WHERE tag = 'guid'", "Expected a row for guid"),
         ("UPDATE {info_agent} SET absolute_index = 1", "one row of rocpd_info_agent with absolute_index 1, found 3"),
-        ("UPDATE {info_agent} SET name = 'gfx90a' WHERE type = 'GPU'", "the name in its extdata, 'gfx942'"),
+        ("UPDATE {info_agent} SET name = 'gfx90a' WHERE type = 'GPU'", "named 'gfx942', as in its extdata"),
         ("UPDATE {info_thread} SET ppid = 1", "thread 933 to have the ppid of its process, 712"),
-        ("UPDATE {info_kernel_symbol} SET group_segment_size = 64", "at least the LDS of its symbol, found 4 of 4"),
-        ("UPDATE {info_kernel_symbol} SET kernel_name = 'other.kd'", "'other' to have that name as its display_name"),
+        ("UPDATE {info_kernel_symbol} SET group_segment_size = 64", "LDS as its kernel symbol declares, found 4 of 4"),
+        (
+            "UPDATE {info_kernel_symbol} SET kernel_name = 'other.kd'",
+            "the display_name of the kernel 'other' to equal its",
+        ),
         ("UPDATE {info_code_object} SET agent_id = 3", "has agent_id 2 instead of 3"),
         ("UPDATE {region} SET event_id = 1", "its own event, found 59"),
         ("UPDATE {sample} SET track_id = (SELECT max(track_id) FROM {sample})", "each of its 96 values, found 0"),

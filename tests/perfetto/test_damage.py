@@ -106,7 +106,7 @@ def test_zeros_at_the_end_are_harmless_only_after_the_closing_packets(read):
     assert faults(read(trace(event(INSTANT, 1)) + bytes(4096))) == {"truncated"}
     padded = read(REAL + bytes(1 << 20))
     assert not faults(padded)
-    assert f"1,048,576 zero bytes, from byte {len(REAL):,}" in only_message(padded)
+    assert f"1,048,576 zero bytes, starting at byte {len(REAL):,}" in only_message(padded)
 
 
 def test_gzip(read):

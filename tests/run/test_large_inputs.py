@@ -74,7 +74,7 @@ def test_a_database_in_chunks(tmp_path, monkeypatch):
     samples = [pair for one in recording.series for pair in zip(one.times.tolist(), one.values.tolist(), strict=True)]
     assert sorted(samples, key=lambda pair: pair[1]) == recording.sql.query(rows).rows
     [trouble] = recording.health.troubles
-    assert trouble.text.startswith("2 of 4,968 rows of rocpd_pmc_event refer by pmc_id")
+    assert trouble.text.startswith("2 of 4,968 rows of rocpd_pmc_event have a value of pmc_id")
 
 
 @pytest.mark.parametrize("rows_in_a_block", [1, 2, 3, 1000])

@@ -26,7 +26,10 @@ Row = dict[str, str]
 
 
 def perf_file_name(kernel: str) -> str:
-    """Returns the name of perf's output file for a kernel. perf does not record kernels, so the name must."""
+    """Returns the name of perf's output file for a kernel.
+
+    perf's output does not say which kernel ran, so the file name includes the kernel's name.
+    """
     return f"perf-{kernel}.csv"
 
 

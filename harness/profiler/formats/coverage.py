@@ -50,11 +50,11 @@ def _faults(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
     shares |= {what: (len(summary.covered[what]), len(summary.possible[what])) for what in ("modules", "functions")}
     for what, (covered, possible) in shares.items():
         if not 0 <= covered <= possible or not abs(summary.coverage[what] * possible - covered) < 0.01:
-            stated = f"{100 * summary.coverage[what]:.2f}% for {what}"
+            stated = f"{100 * summary.coverage[what]:.2f}% coverage ({what})"
             counts = f"lists {covered:,} of {possible:,} as covered"
             yield failed(Reason.CORRUPT, f"the coverage report states {stated}, but {counts}")
     if not 0 <= summary.coverage["addresses"] <= 1:
-        found = f"the coverage report states {summary.coverage['addresses']:.0%} for addresses"
+        found = f"the coverage report states {summary.coverage['addresses']:.0%} coverage of addresses"
         yield failed(Reason.CORRUPT, f"{found}, which is outside 0 to 100%")
     ran = {block.function for block in blocks if block.count > 0}
     if differing := sorted(ran.symmetric_difference(summary.covered["functions"])):

@@ -34,9 +34,9 @@ _HEADINGS: dict[str, tuple[str, ...]] = {
     "memory_allocation": ("Kind", "Operation", "Agent_Id", "Allocation_Size", "Address", "Correlation_Id"),
     "scratch_memory": ("Kind", "Operation", "Agent_Id", "Queue_Id", "Thread_Id"),
 }
-"""The columns that each kind of CSV file has in every rocprofv3 version, apart from the two timestamps.
+"""The columns that each kind of CSV file must have, in addition to the start and end timestamps.
 
-The first two are the category and the name.
+In each tuple, the first column gives a span's category and the second gives its name.
 """
 
 _NUMBERS: dict[str, Column] = {
@@ -160,7 +160,10 @@ class _Agents:
             self._by_label |= dict.fromkeys(labels, logical)
 
     def logical(self, file: Path, label: str) -> int:
-        """Returns the logical index of the agent with this label. A FREE record's empty label gives UNKNOWN."""
+        """Returns the logical index of the agent with a label such as `Agent 2`.
+
+        An empty label, which rocprofv3 writes when memory is freed, gives UNKNOWN.
+        """
         if label in self._by_label:
             return int(self._by_label[label])
         if label and self._by_label:
@@ -239,9 +242,8 @@ def _check_row_count(file: Path, rows: int) -> Iterator[Finding]:
     except _Damaged:  # the statistics are only a summary, which users may edit
         return
     if rows < expected:
-        yield failed(
-            Reason.TRUNCATED, f"Expected {expected:,} rows in {file.name}, as {stats.name} counts, found {rows:,}"
-        )
+        message = f"Expected {expected:,} rows in {file.name} (the count in {stats.name}), found {rows:,}"
+        yield failed(Reason.TRUNCATED, message)
 
 
 def _values(column: Any) -> list[Any]:

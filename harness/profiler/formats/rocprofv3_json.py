@@ -181,7 +181,7 @@ _KEYS = {
     "code object": ("code_objects", "code_object_id"),
     "kernel symbol": ("kernel_symbols", "kernel_id"),
 }
-"""For each kind of described object, the name of its JSON list and the field that identifies an entry."""
+"""Maps each kind of object, such as `agent`, to the name of its list in the JSON and the name of its id field."""
 _COMMON_FIELDS: dict[Column, str] = {
     "thread": "thread_id",
     "correlation": "correlation_id.internal",
@@ -217,7 +217,10 @@ _LISTS: dict[str, tuple[type[_Record], Mapping[Column, str]]] = {
     "memory_allocation": (_Allocation, _MEMORY_FIELDS),
     "scratch_memory": (_Allocation, {**_MEMORY_FIELDS, "queue": "queue_id.handle"}),
 }
-"""The record type and columns of each list under `buffer_records`. Any other list named `*_api` holds plain calls."""
+"""Maps each list under `buffer_records` to the struct that decodes its records and to the columns to read.
+
+A list that is not named here is read as API calls if its name ends in `_api`.
+"""
 
 
 class _Dangling(Exception):

@@ -61,6 +61,8 @@ def _faults(counts: dict[str, int], devices: list[_Device]) -> Iterator[Finding]
             least, most = (own.count * size for size in (own.min_size_bytes, own.max_size_bytes))
             if not least <= own.total_size_bytes <= most or own.total_time_ns < 0:
                 sizes = f"{own.min_size_bytes:,.0f} to {own.max_size_bytes:,.0f} bytes"
-                found = f"{own.count:,} migrations of {sizes} each add up to {own.total_size_bytes:,.0f} bytes"
+                found = (
+                    f"{own.count:,} migrations, each of {sizes}, are said to total {own.total_size_bytes:,.0f} bytes"
+                )
                 which = f"the {way} migrations of device {device.device_id}"
                 yield failed(Reason.CORRUPT, f"{which} are inconsistent: {found}, in {own.total_time_ns:,.0f} ns")

@@ -73,7 +73,7 @@ DEFECTS = (
     Defect(
         id="database-lacks-busy",
         last="1.1",
-        summary="the database lacks the GFX and UMC load",
+        summary="the database has no samples of GFX or UMC utilisation",
         evidence="A public database from a W7800 shows the defect. It was written by a build between 1.1 and 1.2",
     ),
     Defect(

@@ -24,8 +24,9 @@ class Defect(Struct, frozen=True, kw_only=True):
     since: str | None = None
     """The first version that has the defect, if that is known."""
     last: str
-    """The newest version that is known to have the defect. `1.4` includes 1.4.2. In a later version, the same fault is
-    reported as an unknown bug.
+    """The newest version that is known to have the defect. A value such as `1.4` covers every 1.4.x release.
+
+    If a later version shows the same fault, the harness reports it as a new bug.
     """
     tool: str = "rocprof-sys"
     workaround: str | None = None

@@ -6,8 +6,8 @@ DEFECTS = (
     Defect(
         id="flag-joined-to-variable",
         last="1.6",
-        summary="the launcher joins a flag's value to the environment variable that the flag should replace, which "
-        "gives values such as ROCPROFSYS_TRACE=false:ON",
+        summary="a launcher flag does not override its environment variable, because the two values are joined. For "
+        "example, `--trace=false` with ROCPROFSYS_TRACE=ON gives ROCPROFSYS_TRACE=false:ON",
         evidence="The defect was seen in a run of 1.4.0. In that run, the profiler wrote a trace despite "
         "`--trace=false`. `environment.hpp:498` joins the new value and the old one. Commit 1388b15912 fixed that "
         "late in the development of 1.6",

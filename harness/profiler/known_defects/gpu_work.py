@@ -7,7 +7,8 @@ DEFECTS = (
         id="stream-ids-shared",
         since="1.2.0",
         last="1.6",
-        summary="when a stream's handle is reused, rocprofiler-sdk gives that stream and the next new one the same id",
+        summary="two streams can get the same id from rocprofiler-sdk. If a new stream reuses the handle of a "
+        "destroyed stream, it shares its id with the next stream that is created",
         evidence="The defect was found in the source of the SDK, in `hip/stream.cpp`. It was there from August 2025 "
         "to June 2026, which covers ROCm 7.1 to 7.13 and profiler 1.2.0 to 1.6. The SDK that comes with 1.8.0 numbers "
         "streams correctly",

@@ -43,12 +43,13 @@ DEFECTS = (
     Defect(
         id="kokkos-outer-region-cut",
         last="1.8",
-        summary="all open Kokkos regions end early the first time that a region or a deep copy is nested 2, 3 or 5 "
-        "levels deep. In a legacy trace, each of them later ends a second time, which closes the enclosing region",
+        summary="Kokkos regions can end too early. The profiler ends all open regions when the nesting of regions and "
+        "deep copies first reaches a depth of 2, 3 or 5. A legacy trace also gets the real end of each region, which "
+        "then wrongly closes the enclosing region",
         evidence="The defect was seen in runs of 1.4.0 and 1.8.0, which were built with the timemory of February "
         "2025. `kokkosp.cpp:494` keeps the open regions in a vector. When the vector reallocates, the destructors of "
         "the old elements stop their regions",
-        workaround="at startup, push and pop empty regions as deeply as the program will ever nest them",
+        workaround="at startup, push empty regions down to the program's greatest nesting depth, and then pop them",
         reproduction=Reproduction(
             "validate --rules cpu/kokkos",
             "The region `inner` lies inside `outer`",

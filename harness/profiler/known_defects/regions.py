@@ -20,8 +20,9 @@ DEFECTS = (
     Defect(
         id="program-region-left-open",
         last="1.8",
-        summary="the region around the whole program ends too late, while the files are written. This affects a "
-        "program that is instrumented, or that calls exit() and is either sampled or launched by its path",
+        summary="the region that covers the whole program ends too late, when the profiler is already writing its "
+        "files. Instrumented programs are affected. So is a program that calls exit(), if it is sampled or is started "
+        "by a path such as ./app",
         evidence="The defect was seen in runs of 1.4.0 and 1.8.0. An instrumented program finalizes the profiler when "
         "`main` returns (`rocprof-sys-instrument.cpp:2171`), which is before `dl.cpp:1522` would end the region. The "
         "profiler then ends the region only after it has processed the samples (`library.cpp:1058`)",

@@ -39,8 +39,8 @@ DEFECTS = (
         id="roctx-ends-profiled",
         since="1.6",
         last="1.8",
-        summary="each end of a ROCTx range opens a row of the profile that never closes, and all later regions of the "
-        "thread are nested deeper",
+        summary="in the profile, each call that ends a ROCTx range starts a new region that never ends. All later "
+        "regions of that thread therefore appear nested inside it",
         evidence="The defect was seen in a run of 1.8.0. The source of 1.6.0 has the same bug. Since commit "
         "cf99f755dc, `roctx_client.cpp:152` starts a region for each call of roctxRangePop and roctxRangeStop, and "
         "nothing ends those regions",

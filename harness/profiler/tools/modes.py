@@ -12,9 +12,9 @@ _ATTACHER = "rocprof-sys-attach"
 
 
 class Baseline(Mode):
-    """Runs the program without a profiler.
+    """Runs the command as it is, without putting a profiler's launcher in front of it.
 
-    The program itself may be one of the profiler's tools, or may load the profiler.
+    This also suits a command that is itself a rocprof-sys tool, or a program that loads the profiler by itself.
     """
 
     name = mode = BASELINE

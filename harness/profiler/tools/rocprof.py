@@ -26,4 +26,4 @@ class Rocprof(Tool):
             raise UsageError(f"rocprof passes {out} to a shell unquoted; choose an --out without spaces or symbols")
         for word in (*command, *preset.args):
             if re.search(r'["$`\\]', word):
-                raise UsageError(f"rocprof would let a shell interpret {word}; put the command in a script")
+                raise UsageError(f"rocprof would pass the argument {word} to a shell unquoted; run it from a script")

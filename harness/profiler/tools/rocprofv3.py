@@ -39,7 +39,7 @@ class Rocprofv3(Tool):
     def lacks(self, rocm: str | None) -> dict[str, str]:
         lacks = dict.fromkeys(("sampled_metrics", "xgmi", "pcie", "sdma_usage"), _NO_SAMPLES)
         if rocm and older(rocm, _FIRST_ROCM_WITH_ROCPD):
-            lacks["rocpd"] = f"rocprofv3 writes a database from ROCm {_FIRST_ROCM_WITH_ROCPD} on, and this is {rocm}"
+            lacks["rocpd"] = f"rocprofv3 needs ROCm {_FIRST_ROCM_WITH_ROCPD} or later to write a database, found {rocm}"
         return lacks
 
     def adjusted(self, settings: Mapping[str, str], rocm: str | None) -> dict[str, str]:

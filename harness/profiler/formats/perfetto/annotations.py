@@ -27,7 +27,7 @@ _BY_SET: _Spellings = {
     "accum_vgprs": ("Accum_VGPR_Count",),
     "sgprs": ("SGPR_Count",),
 }
-"""The columns with few distinct values, which are stored once per argument set instead of once per slice."""
+"""The columns with few distinct values. To save memory, slices with equal arguments share one copy of them."""
 _WIDE: _Spellings = {
     "noted_start": ("begin_ns",),
     "noted_end": ("end_ns",),
@@ -82,7 +82,10 @@ class Annotations:
 
 
 def may_have_annotation_for(scanner: Scanner, name: Column) -> bool:
-    """Returns False if certainly no slice has the annotation for this column. This is much faster than reading it."""
+    """Tests quickly whether any slice might have the annotation for this column, without decoding the annotations.
+
+    False is certain, but True may be a false positive.
+    """
     return any(scanner.may_have_annotation(key.encode()) for key in _WIDE[name])
 
 

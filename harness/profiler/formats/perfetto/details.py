@@ -81,14 +81,17 @@ class TraceDetails(Details):
 
     @cached_property
     def _may_have_parent_ids(self) -> bool:
-        """False if no slice can have a parent id. A trace without kernels or copies can then skip its annotations."""
+        """False if a quick test shows that no slice has a parent id annotation.
+
+        This test avoids decoding all annotations of a trace that has no kernels or copies.
+        """
         return "_annotations" in vars(self) or may_have_annotation_for(self._scanner, "parent")
 
     @stored_column
     def _flow(self) -> Narrow:
         """Each slice's flow id.
 
-        It is read separately, because checking a trace without GPU work needs no annotations.
+        Flow ids are read apart from the annotations, so that checking a trace without GPU work need not decode those.
         """
         if self._scanner.has_flows and len(flows := self._scanner.first_flows(self._not_sampled())):
             return narrowed(flows)
@@ -185,7 +188,10 @@ class TraceDetails(Details):
 
 
 def _size(axis: int, text: str) -> int:
-    """Parses one axis of a size such as `(32,32,1)`. rocprofv3 writes only the product, which is taken as x."""
+    """Parses one axis of a grid or workgroup size such as `(32,32,1)`.
+
+    rocprofv3 writes only the total, such as `1024`, which is read as `(1024,1,1)`.
+    """
     numbers = re.findall(r"-?\d{1,18}", text)
     return int([*numbers, "1", "1"][axis]) if numbers else UNKNOWN
 

@@ -13,16 +13,17 @@ _BUFFER = "Raise ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB, or trace less."
 _SHARED_MEMORY = "Raise ROCPROFSYS_PERFETTO_SHMEM_SIZE_HINT_KB (try 32768), or set ROCPROFSYS_USE_TEMPORARY_FILES=OFF."
 _EITHER = "Raise ROCPROFSYS_PERFETTO_SHMEM_SIZE_HINT_KB and ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB."
 _FLUSH = "Lower ROCPROFSYS_PERFETTO_FLUSH_PERIOD_MS, so that less is left to write at exit."
-_CUT = "The disk may have filled, or the run or a copy of the file was interrupted."
+_CUT = "The disk may have filled up, the run may have been killed, or the file may be an incomplete copy."
 
 
 class _Kind(NamedTuple):
     reason: Reason
     noun: str
     message: str
-    """The message template.
+    """The message template, with three placeholders.
 
-    `{count}` is the number with its noun, `{first}` the first position, and `{name}` a slice name.
+    `{count}` becomes text such as `3 slices`. `{first}` becomes the byte offset or timestamp of the first occurrence,
+    and `{name}` becomes the name of that slice.
     """
     hint: str | None = None
     benign: bool = False
@@ -40,10 +41,12 @@ def _dropped(noun: str, why: str, hint: str | None = None, where: str = "byte {f
 _BACKWARDS = _Kind(
     Reason.NEGATIVE_DURATION,
     "slice",
-    "the trace has {count} with the end before the start; the first is {name} at {first} ns",
+    "the trace has {count} whose end time is before the start time; the first is {name} at {first} ns",
 )
 _KINDS = {
-    "hole": _Kind(Reason.CORRUPT, "zero byte", "the trace has {count} in place of packets, from byte {first}", _CUT),
+    "hole": _Kind(
+        Reason.CORRUPT, "zero byte", "the trace has {count} where packets should be, starting at byte {first}", _CUT
+    ),
     "malformed_event": _Kind(
         Reason.CORRUPT, "event", "the trace has {count} with a broken field; the first is at byte {first}"
     ),
@@ -76,12 +79,15 @@ _KINDS = {
     "event_without_type": _dropped("event", "because the event type is unknown", where="{first} ns"),
     "event_without_track": _dropped("event", "because a parent track has no descriptor", _EITHER, "{first} ns"),
     "event_with_unknown_string": _Kind(
-        Reason.DATA_LOSS, "event", "the name or category of {count} is lost; the first is at {first} ns", _EITHER
+        Reason.DATA_LOSS,
+        "event",
+        "the trace lacks the name or the category of {count}; the first is at {first} ns",
+        _EITHER,
     ),
     "end_before_begin": _BACKWARDS,
     "reversed_slice": _BACKWARDS,
     "end_without_begin": _Kind(
-        Reason.ORPHAN, "slice end", "the trace has {count} with no beginning; the first is at {first} ns"
+        Reason.ORPHAN, "slice end", "the trace has {count} with no matching begin event; the first is at {first} ns"
     ),
     "outlives_parent": _Kind(
         Reason.UNCLOSED_SLICE,
@@ -98,7 +104,7 @@ _KINDS = {
     "foreign_record": _Kind(
         Reason.CORRUPT,
         "record",
-        "the trace reader skipped {count} that the file has between its packets; the first is at byte {first}",
+        "the reader skipped {count} of unknown data between the packets of the trace; the first is at byte {first}",
         benign=True,
     ),
     "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(
@@ -126,7 +132,7 @@ def _ending(scan: Scan) -> Iterator[Finding]:
     """Yields a finding if the trace is empty, damaged or cut off."""
     scanner = scan.scanner
     offset = scanner.offset - scanner.zero_tail
-    where = f"byte {offset:,} of the inflated data" if scan.gzipped else f"byte {offset:,}"
+    where = f"byte {offset:,} of the decompressed data" if scan.gzipped else f"byte {offset:,}"
     share = "" if scan.gzipped or not scan.size else f" ({offset * 100 // max(scan.size, offset)}% of the file)"
     readable = f"{counted(scanner.packets, 'packet')}{share} could be read"
 
@@ -150,7 +156,7 @@ def _how_cut(scan: Scan) -> str | None:
     if scan.gzip_cut:
         return "the gzip data is cut off after {}"
     if scanner.zero_tail:
-        return f"the file ends in {scanner.zero_tail:,} zero bytes, from {{}}"
+        return f"the file ends in {scanner.zero_tail:,} zero bytes, starting at {{}}"
     if scanner.packets == scanner.preamble_packets:
         return "the trace is cut off at {}, before anything was recorded"
     if _is_unfinished(scanner.sessions()[-1]):

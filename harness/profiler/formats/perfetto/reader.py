@@ -97,9 +97,9 @@ def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:
 
 
 def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Literal["legacy", "cached"] | None, str]:
-    """Infers the tool and the tracing mode that wrote a trace, and returns both and a description.
+    """Infers which profiler wrote a trace. Returns its name, its tracing mode and a description for the user.
 
-    A trace does not name its writer, so this goes by the categories and track names that each tool uses.
+    A trace does not name its writer, so this goes by the categories and track names that each profiler uses.
     """
     services = " ".join(decode(session.service_version) for session in scanner.sessions())
     version = re.search(r"v\d+\.\d+", services)

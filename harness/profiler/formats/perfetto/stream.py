@@ -15,7 +15,7 @@ GZIP_WINDOW = zlib.MAX_WBITS | 16
 _PIECE_BYTES = 1 << 18
 _FREE_INFLATED_BYTES = 256 << 20
 _MAX_INFLATION = 100
-_TOO_INFLATED = f"inflates past the limit of 256 MiB plus {_MAX_INFLATION} times the compressed size"
+_TOO_INFLATED = f"decompresses to more than the limit of 256 MiB plus {_MAX_INFLATION} times the compressed size"
 
 
 class Scan(Struct):
@@ -47,7 +47,9 @@ class _Inflater:
             raise ValueError("holds bad zlib data") from error
         if not stream.eof:
             too_big = len(inflated) == MAX_PACKET_BYTES
-            raise ValueError("inflates past the limit of 256 MiB" if too_big else "holds incomplete zlib data")
+            raise ValueError(
+                "decompresses to more than the limit of 256 MiB" if too_big else "holds incomplete zlib data"
+            )
         return self.spend(inflated)
 
     def gzip_members(self, pieces: Iterator[bytes]) -> Iterator[bytes]:

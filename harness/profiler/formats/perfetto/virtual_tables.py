@@ -22,7 +22,10 @@ class Column(Struct, frozen=True):
     texts: Sequence[bytes] | None = None
     """The strings that `values` indexes, for a text column. They are bytes, so that invalid UTF-8 keeps its length."""
     kinds: NDArray[np.uint8] | None = None
-    """The type of each value, as an index into `ARGUMENT_KINDS`. If it is given, the values are formatted as text."""
+    """For a column of mixed types, each value's type as an index into `ARGUMENT_KINDS`.
+
+    SQL then receives each value formatted as text.
+    """
     rises: bool = False
     """True if the values never decrease, as with ids or times, so that they can be searched without an index."""
 

@@ -7,7 +7,7 @@ from harness.profiler.details import ArgumentTable, Codes, Ints, Narrow
 from harness.profiler.formats.rocpd.tables import Tables
 
 _MAX_ARGUMENTS_COMPARED = 32
-"""An event with more arguments than this is not compared with others, and gets its own argument set."""
+"""The most arguments that an event may have and still share its stored argument list with identical events."""
 
 
 def read_arguments(tables: Tables, owners: Narrow, events: Narrow) -> ArgumentTable:

@@ -69,9 +69,10 @@ def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
 
 
 def _foreign_guids(tables: Tables, metadata: dict[str, str]) -> Findings:
-    """Checks that rows have the file's GUID, since the views join on it and drop other rows.
+    """Checks that each row has the database's GUID. rocpd's views silently drop a row with any other GUID.
 
-    Only each table's first and last pages are read, because reading all would slow a large run by a fifth.
+    Only the first and last pages of each table are checked, because reading every page would make a large run 20%
+    slower.
     """
     if (guid := metadata.get("guid")) is None:
         return
@@ -104,9 +105,9 @@ def _nulls_in_records(table: str, columns: Columns) -> Findings:
 
 
 def _partly_null(table: str, column: str, nulls: int, total: int) -> Findings:
-    """Yields a finding if a column is NULL in some rows but not all.
+    """Yields a finding if a column is NULL in some rows but not in all.
 
-    The profilers fill such columns always or never.
+    A given profiler version either always fills the column or never does, so a mixture means that values were lost.
     """
     if 0 < nulls < total:
         found = f"found NULL in {nulls:,} of {total:,}"
@@ -118,8 +119,8 @@ def _kernel_name_mismatches(tables: Tables) -> Findings:
     for names in tables.rows("info_kernel_symbol", "kernel_name", "display_name", where="kernel_name NOT GLOB '_Z*'"):
         name, shown = (without_descriptor_suffix(str(one)) for one in names)
         if name != shown and names[1] and shown.isidentifier():
-            message = f"Expected the kernel {name!r:.100} to have that name as its display_name, found {shown!r:.100}"
-            yield failed(Reason.MISMATCH, message)
+            wanted = f"the display_name of the kernel {name!r:.100} to equal its kernel_name"
+            yield failed(Reason.MISMATCH, f"Expected {wanted}, found {shown!r:.100}")
             return
 
 
@@ -132,7 +133,7 @@ def _thread_and_agent_mismatches(tables: Tables) -> Findings:
             break
     for number, name, extdata in tables.rows("info_agent", "logical_index", "name", "extdata"):
         if name != (expected := fields_in(extdata).get("name", name)):
-            wanted = f"agent {number} to have the name in its extdata, {expected!r:.80}"
+            wanted = f"agent {number} to be named {expected!r:.80}, as in its extdata column"
             yield failed(Reason.MISMATCH, f"Expected {wanted}, found {name!r:.80} in rocpd_info_agent")
             break
 
@@ -162,7 +163,9 @@ def _symbol_mismatches(tables: Tables, kernels: Columns) -> Findings:
         wrong = (found < expected if column in _SEGMENTS else found != expected) & (found != NULL) & (expected != NULL)
         if len(rows := np.flatnonzero(wrong)):
             wanted = (
-                f"at least the {_SEGMENTS[column]} of its symbol" if column in _SEGMENTS else "its code object's agent"
+                f"at least as much {_SEGMENTS[column]} as its kernel symbol declares"
+                if column in _SEGMENTS
+                else "its code object's agent"
             )
             first = f"The first (kernel id {ids[rows[0]]}) has {column} {found[rows[0]]} instead of {expected[rows[0]]}"
             among = f"{len(rows):,} of {len(ids):,} that do not"

@@ -15,9 +15,12 @@ class _Kind(NamedTuple):
     key: str
     columns: tuple[str, ...]
     renamed: dict[str, str]
-    """Maps each column whose name differs from rocprofiler-sdk's to the SDK's name for that field."""
+    """Maps column names to rocprofiler-sdk's field names where the two differ, such as `init` to `init_time`."""
     extdata: str | None = ""
-    """The prefix for the names of the fields in the `extdata` column. It is None if the table has no such column."""
+    """The prefix to add to each key of the JSON in the `extdata` column, such as `config_`.
+
+    It is None if the table has no `extdata` column.
+    """
 
 
 _SYSTEM = ("machine_id", "system_name", "hostname", "release", "version", "hardware_name", "domain_name")

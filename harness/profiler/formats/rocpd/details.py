@@ -28,7 +28,10 @@ from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
 SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
 RECORD_TABLES = (*SPAN_TABLES, "memory_allocate")
-"""The tables that hold spans and allocations. Span ids number the rows of these tables consecutively, in order."""
+"""The tables that hold spans and allocations.
+
+A span's id is its row number when these tables are concatenated in this order.
+"""
 
 _KERNELS, _COPIES, _ALLOCATIONS = RECORD_TABLES[1:]
 _ON_A_GPU = _KERNELS, _COPIES, _ALLOCATIONS

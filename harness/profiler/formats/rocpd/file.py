@@ -25,9 +25,10 @@ _MAX_CONNECTIONS_TO_A_COPY = 8
 
 
 class DatabaseFile:
-    """A SQLite file, opened as immutable. If it has a journal or a WAL, a temporary copy is opened instead.
+    """A SQLite file that is opened without changing it or creating files in its folder.
 
-    `mode=ro` would leave files beside a WAL database, and `immutable` alone would miss its newest rows.
+    It is normally opened with `immutable=1`, because `mode=ro` can create `-wal` and `-shm` files. That mode ignores a
+    journal or a write-ahead log (WAL), so a database that has one is copied to a temporary folder and opened there.
     """
 
     def __init__(self, path: Path) -> None:
@@ -63,9 +64,9 @@ class DatabaseFile:
         return self._query(statement, partial(bytes.decode, errors="replace"))
 
     def _query(self, statement: str, text_factory: Callable[[bytes], str]) -> list[Any]:
-        """Runs one of the harness's own statements, with a limit on SQLite steps in proportion to the file's size.
+        """Runs one of the harness's own SQL statements, and aborts it if it takes too many steps for the file's size.
 
-        The limit stops a crafted file in which a virtual table hides an endless view.
+        Without that limit, a malicious database could make a simple query run for ever.
         """
         rounds, most = count(1), (_BASE_STEPS + _STEPS_PER_BYTE * self.size) // _STEPS_PER_ROUND
         with self.lend(statement) as connection:

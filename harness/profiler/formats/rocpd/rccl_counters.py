@@ -22,7 +22,7 @@ class _Value(NamedTuple):
     event: int
     total: float
     size: object
-    """The bytes of this one call, from the value's `extdata`. It is None if the `extdata` has no size."""
+    """The number of bytes that the RCCL call transferred, from the row's `extdata`. It is None if that is absent."""
 
 
 def rccl_contradictions(tables: Tables) -> Findings:
@@ -47,7 +47,10 @@ def rccl_contradictions(tables: Tables) -> Findings:
 
 
 def _wrong_tracks(tables: Tables, values: list[_Value]) -> Findings:
-    """Checks that each value has a sample on its counter's track. The database's views name a value after its track."""
+    """Checks that each RCCL counter value has its sample on that counter's track.
+
+    rocpd's views take a value's name from its track, so a wrong track would mislabel the value.
+    """
     names = dict(tables.rows("string", "id", "CAST(string AS TEXT)", where="string GLOB 'RCCL Comm *'"))
     tracks = {id: names[name] for id, name in tables.rows("track", "id", "name_id") if name in names}
     samples = tables.rows("sample", "event_id", "track_id", where=_is_one_of("track_id", tracks))
@@ -58,10 +61,11 @@ def _wrong_tracks(tables: Tables, values: list[_Value]) -> Findings:
 
 
 def _wrong_sizes(tables: Tables, values: list[_Value]) -> Findings:
-    """Checks that each value exceeds an earlier total of its GPU by its `transfer_bytes`.
+    """Checks that each RCCL byte counter rises by the `transfer_bytes` that is stored with the new value.
 
-    The value's event must have the same `transfer_bytes`. A GPU's first value may continue a total that was not
-    recorded, if tracing started late.
+    The counters are running totals per GPU. A value of 300 with `transfer_bytes` 100 needs an earlier value of 200. A
+    GPU's first value is exempt, because tracing may have started late. The value's row in `rocpd_event` must have the
+    same `transfer_bytes`.
     """
     events = tables.rows("event", "id", "extdata", where=f"instr(extdata, '{_SIZE_KEY}')")
     size_of_event = {id: fields_in(extdata).get(_SIZE_KEY) for id, extdata in events}
@@ -71,15 +75,15 @@ def _wrong_sizes(tables: Tables, values: list[_Value]) -> Findings:
         for value in own:
             size, in_event = value.size, size_of_event.get(value.event, value.size)
             if not isinstance(size, int) or (value.total != first and value.total - size not in totals):
-                expected = f"{_SIZE_KEY} to be the amount by which {value.counter} rose to {value.total:,.0f}"
+                expected = f"{_SIZE_KEY} to equal the increase in {value.counter} when it reached {value.total:,.0f}"
                 yield failed(Reason.MISMATCH, f"Expected {expected}, found {size!r:.40} in rocpd_pmc_event")
                 return
             if in_event != size:
-                expected = f"event {value.event} to have the same {_SIZE_KEY} as its value of {value.counter}, {size:,}"
+                expected = f"{_SIZE_KEY} {size:,} for event {value.event}, as in its sample of {value.counter}"
                 yield failed(Reason.MISMATCH, f"Expected {expected}, found {in_event!r:.40} in rocpd_event")
                 return
 
 
 def _is_one_of(column: str, ids: Iterable[object]) -> str:
-    """Returns an SQL condition. Ids that are not integers are left out, since they come from an untrusted file."""
+    """Returns the SQL condition `column IN (ids)`. It drops ids that are not integers, to prevent SQL injection."""
     return f"{column} IN ({', '.join(str(id) for id in ids if isinstance(id, int))})"

@@ -112,9 +112,10 @@ def _with_metadata(recording: Recording, tables: Tables) -> Recording:
 
 
 def _without_arguments(command: str, spans: Spans) -> str:
-    """Returns the program's path without its arguments, from the command line that newer profiler versions store.
+    """Returns the program's path, from the full command line that newer profiler versions store.
 
-    The path may contain spaces, so its end is found from the name of the region around the whole program.
+    The path may contain spaces, so it cannot simply be cut at the first space. Instead this finds the prefix whose file
+    name equals a host region's name, because the profiler names the outermost region after the program.
     """
     if " " not in command:
         return command

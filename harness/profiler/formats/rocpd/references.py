@@ -89,8 +89,8 @@ class Orphans:
         for (table, column), tally in self._tallies.items():
             if tally.lost:
                 message = (
-                    f"{tally.lost:,} of {tally.rows:,} rows of rocpd_{table} refer by {column} to rows that are "
-                    f"missing from rocpd_{REFERENCES[table][column]}; the first missing id is {tally.first}"
+                    f"{tally.lost:,} of {tally.rows:,} rows of rocpd_{table} have a value of {column} that "
+                    f"matches no row of rocpd_{REFERENCES[table][column]}; the first missing id is {tally.first}"
                 )
                 yield failed(Reason.ORPHAN, message)
             if tally.nulls and column not in _MAY_BE_NULL.get(table, ()):

@@ -40,9 +40,9 @@ class _Polls:
         self._values = np.zeros(len(firsts), np.int64)
 
     def take_times(self, events: Ints) -> Ints:
-        """Returns the timestamps of the next counter values in the file, given their event ids.
+        """Returns the timestamps of a chunk of counter values, given their event ids. Pass the chunks in file order.
 
-        An event's n-th value gets the time of its n-th sample, or of its last sample if there are fewer.
+        An event's n-th value gets the time of that event's n-th sample. If it has fewer samples, the last one is used.
         """
         times = np.full(len(events), NULL)
         if len(self._events):
@@ -58,11 +58,17 @@ class _Polls:
         return times
 
     def have_one_sample_each(self) -> bool:
-        """True if each poll has a single sample for all its values. Its track then identifies no counter."""
+        """True if each poll stores one sample row for all counters together, instead of one row per counter.
+
+        A sample's track then does not say which counter it belongs to, so the tracks cannot be checked.
+        """
         return bool(self._first_rows[-1] == len(self._events) < self._values.sum())
 
     def rows_left_over(self) -> int:
-        """Returns the number of samples that have no matching value, counting only events that have some values."""
+        """Returns the number of sample rows that have no counter value to pair with.
+
+        An event with no counter values at all, such as a ROCTx mark, is ignored.
+        """
         return int((np.diff(self._first_rows) - self._values)[self._values > 0].clip(min=0).sum())
 
 
@@ -103,7 +109,7 @@ def read_series(
         message = f"{extra:,} rows of rocpd_sample have no counter value: they are duplicates, or values were lost"
         troubles.append(failed(Reason.DUPLICATE, message))
     if untimed:
-        message = f"{untimed:,} of {total:,} counter values have no time: no sample or dispatch shares their event"
+        message = f"{untimed:,} of {total:,} counter values have no timestamp: no sample or dispatch has their event_id"
         troubles.append(failed(Reason.ORPHAN, message))
     if not (troubles or polls.have_one_sample_each()):
         troubles += polls.tracks.misplaced(series)
@@ -121,7 +127,10 @@ def _times(events: Ints, polls: _Polls, span_starts: Callable[[], tuple[Ints, In
 
 
 def _span_starts(loaded: dict[str, Columns]) -> tuple[Ints, Ints]:
-    """Returns the spans' sorted event ids and their start times, with a sentinel row that keeps searches in range."""
+    """Returns the spans' event ids in sorted order, and the start time for each id.
+
+    An extra id at the end is larger than all others, so that `searchsorted` always returns a valid index.
+    """
     events = np.concatenate([*(loaded[table]["event_id"] for table in SPAN_TABLES), [np.iinfo(np.int64).max]])
     starts = np.concatenate([*(loaded[table]["start"] for table in SPAN_TABLES), [NULL]])
     order = np.argsort(events, kind="stable")
@@ -129,7 +138,7 @@ def _span_starts(loaded: dict[str, Columns]) -> tuple[Ints, Ints]:
 
 
 def _by_counter(ids: Ints, counter_ids: Ints, times: Ints) -> Iterator[tuple[int, Ints]]:
-    """Yields each counter's index in `ids`, and the rows of that counter that have a timestamp."""
+    """Groups counter values by counter, skipping those with no timestamp. Yields (index in `ids`, row numbers)."""
     counter, described = find(ids, counter_ids)
     usable = np.flatnonzero(described & (times != NULL))
     # numpy sorts narrow integers by radix, in linear time

@@ -76,10 +76,12 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
 
 
 def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, Mask, Health]:
-    """Makes each row's category agree with the table that the row is in.
+    """Gives each row of the kernel and copy tables the category of its table, and reports wrong categories.
 
-    Returns the categories, a mask of the rows to keep, and any faults. `source` is the index of each row's table, which
-    is also the string code of the default category for kernels or copies.
+    Returns the corrected categories, a mask of the rows to keep, and any faults. A region with a kernel's or a copy's
+    category is not kept.
+
+    `source` is each row's table, as an index into SPAN_TABLES. The same index gives the table's category in `strings`.
     """
     implied = np.zeros(len(strings), np.int8)
     for code in np.flatnonzero(tally(category)).tolist():
@@ -88,14 +90,16 @@ def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, M
     duplicates, foreign = mismatched & (source == 0), mismatched & (source > 0)
     known = [strings[code] for code in distinct(category[foreign]).tolist() if strings[code] in SPAN_CATEGORIES]
     faults = [
-        failed(Reason.CORRUPT, f"Expected each kernel and copy to have the category of its table, found {name}")
+        failed(Reason.CORRUPT, f"Expected kernels and copies to have a kernel or copy category, found {name}")
         for name in known
         if category_kind(name) != "kernel-or-copy"
     ]
     for table in distinct(source[foreign]).tolist():
         if not foreign[source == table].all():
             found = strings[category[foreign & (source == table)][0]][:100] or "none"
-            message = f"Expected one category in rocpd_{SPAN_TABLES[table]}, found {found} as well as the usual one"
+            message = (
+                f"Expected all rows of rocpd_{SPAN_TABLES[table]} to have the same category, but some have {found}"
+            )
             faults.append(failed(Reason.CORRUPT, message))
     unread = {"regions with the category of a kernel or a copy": int(duplicates.sum())} if duplicates.any() else {}
     category[foreign] = source[foreign]

@@ -18,7 +18,7 @@ from harness.result import Findings, Reason, failed
 
 _NAME = re.compile(r"(?P<counter>device_\w+)(?: \[(?P<gpu>\d{1,9})\])?")
 _LOW_BITS = 2**20 - 1
-"""A mask for the low bits of a timestamp. Sums of the masked timestamps are exact as floats."""
+"""Keeps only the low 20 bits of a timestamp, so that many timestamps can be summed as floats without rounding."""
 
 
 class Tracks:
@@ -50,7 +50,7 @@ class Tracks:
             samples, their_times = found.get((metric, gpu), (0, 0))
             if samples < count or (samples == count and their_times != times):
                 observed = f"{samples:,.0f}" + ", at other times" * bool(samples == count)
-                wanted = f"a sample on the track of {title(metric)} for each of its {count:,.0f} values"
+                wanted = f"{count:,.0f} samples on the track of {title(metric)}, one for each counter value"
                 yield failed(Reason.ORPHAN, f"Expected {wanted}, found {observed}", metric=metric, gpu=gpu)
                 return
 
