@@ -61,7 +61,7 @@ def test_the_unchanged_recordings_show_only_known_defects(recordings, name):
         ),
         ("UPDATE {info_code_object} SET agent_id = 3", "has agent_id 2 instead of 3"),
         ("UPDATE {region} SET event_id = 1", "its own event, found 59"),
-        ("UPDATE {sample} SET track_id = (SELECT max(track_id) FROM {sample})", "each of its 96 values, found 0"),
+        ("UPDATE {sample} SET track_id = (SELECT max(track_id) FROM {sample})", "one for each counter value, found 0"),
         ("UPDATE {info_pmc} SET units = 'W'", "found the unit 'W'"),
         ("UPDATE {info_process} SET pid = 934", "Expected the ledger's process 933 in the database, found 934"),
         ("UPDATE {info_process} SET command = 'other'", "Expected process 933 to have one program"),

@@ -143,9 +143,9 @@ def test_packets_that_are_refused(data, words, read):
 @pytest.mark.slow
 def test_compression_bombs_are_refused(read):
     zeros = gzip.compress(bytes(64 << 20))
-    assert "past the limit" in only_message(read(gzip.compress(trace(event(INSTANT, 1))) + zeros * 100))
-    assert "past the limit" in only_message(read(compressed(bytes(257 << 20))))
-    assert "past the limit" in only_message(read(compressed(trace({"for_testing": {"str": "x" * (64 << 20)}})) * 100))
+    assert "than the limit" in only_message(read(gzip.compress(trace(event(INSTANT, 1))) + zeros * 100))
+    assert "than the limit" in only_message(read(compressed(bytes(257 << 20))))
+    assert "than the limit" in only_message(read(compressed(trace({"for_testing": {"str": "x" * (64 << 20)}})) * 100))
 
 
 def test_the_nesting_limit(read):

@@ -9,10 +9,9 @@ DEFECTS = (
         last="1.8",
         summary="on a machine with no amdgpu driver, a profiler that was built for ROCm aborts when it stores CPU "
         "counters in the database",
-        evidence="The defect was seen in runs of 1.4.0 and 1.8.0. 1.8.0 ran with the real rocprofiler-sdk, and also "
-        "lost its cached trace. 1.4.0 ran with a stub of the SDK that lists no agent, as the real SDK does without a "
-        "driver. `rocpd_processor.cpp:594` needs a CPU agent, but `library.cpp:566` adds one only in builds without "
-        "ROCm",
+        evidence="Without a driver, rocprofiler-sdk lists no agents. `rocpd_processor.cpp:594` needs a CPU agent, but "
+        "`library.cpp:566` adds one only in builds without ROCm. The defect was seen in a run of 1.8.0 with the real "
+        "SDK, which also lost its cached trace, and in a run of 1.4.0 with a stub SDK that lists no agents",
         workaround="to check only the trace, pass --env ROCPROFSYS_USE_ROCPD=OFF",
         aborts_writing="rocpd",
         reproduction=Reproduction(

@@ -70,7 +70,8 @@ DEFECTS = (
     Defect(
         id="children-unrecorded",
         last="1.8",
-        summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
+        summary="the profiler misses most child processes. It never records a child that was made with fork(), and it "
+        "records any other child only if that child starts HIP",
         evidence="The defect was seen in runs of 1.4.0 and 1.8.0. `fork_gotcha.cpp` ends profiling in the child "
         "process, and removes the profiler from `LD_PRELOAD`",
         workaround="launch the child's program directly under the profiler",
