@@ -37,7 +37,7 @@ class Part(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        return "Simulated runs, which are no evidence about the real profiler" if self.simulated else "Real runs"
+        return "Simulated runs, whose GPUs or profiler were not real" if self.simulated else "Real runs"
 
 
 class Digest(Struct, frozen=True):

@@ -118,7 +118,7 @@ def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Parti
     unsampled = [gpu for gpu in range(count) if gpu not in series]
     message = f"{why}, so the checks use the most active {counted(count, 'GPU')}"
     warning = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that were used with --gpus")
-    return Participants(tuple(sorted((_ranked(series) + unsampled)[:count])), "by their number", warning)
+    return Participants(tuple(sorted((_ranked(series) + unsampled)[:count])), "by counting them", warning)
 
 
 def _ranked(series: dict[int, list[Series]]) -> list[int]:

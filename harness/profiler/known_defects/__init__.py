@@ -5,7 +5,7 @@ from harness.profiler.known_defects.defect import EMULATOR, SDK, Defect
 
 __all__ = ["DEFECTS", "EMULATOR", "SDK", "Defect"]
 
-DEFECTS = {
+DEFECTS: dict[str, Defect] = {
     defect.id: defect
     for area in (gpu_work, counters, regions, threads, roctx, libraries, crashes, files)
     for defect in area.DEFECTS
