@@ -19,9 +19,9 @@ BUSY_PERCENT = 50
 
 
 def noise_limit(gpu: int | None, facts: Facts, *, one_link: bool) -> float:
-    """Returns the growth of an XGMI total, in KB, that counts as background noise.
+    """Returns how many KB an XGMI total may grow from background traffic alone.
 
-    The limit is lowered if the ledger has only very small transfers.
+    The limit is lowered if the workload transfers very little, so that its traffic is not mistaken for noise.
     """
     if expected_kb := [exchange.least for _, exchange in peer_traffic(facts, gpu, own_ledgers(facts)) or ()]:
         return min(NOISE_KB, (min(expected_kb) if one_link else sum(expected_kb)) // LEDGER_FACTOR)
@@ -129,7 +129,7 @@ def _growth_intervals(series: Sequence[Series]) -> dict[int | None, tuple[int, i
 
 
 def _copying_until(gpu: int | None, recording: Recording) -> int:
-    """Returns the last time at which the GPU was busy and the program was still making copy calls."""
+    """Estimates when the GPU's copies ended: at its last busy sample or the last hipMemcpy, whichever is earlier."""
     copies = recording.spans.start[recording.spans.having("name", lambda name: name.startswith("hipMemcpy"))]
     busy = [one.times[(one.values >= BUSY_PERCENT) & ~one.unsupported] for one in recording.metric("gpu.busy", gpu)]
     return min(int(copies.max(initial=0)), max((int(times.max(initial=0)) for times in busy), default=0))

@@ -187,8 +187,8 @@ def _delayed_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
 def _apparent_period(intervals: Ints, tick: int) -> float:
     """Estimates a thread's sampling period from the intervals between its call stacks.
 
-    If the intervals differ by about one timer tick at most, the estimate is their mean. Otherwise it is their 5th
-    percentile.
+    If the intervals are steady to within about one timer tick, the estimate is their mean. Otherwise it is their 5th
+    percentile, because delays make an interval longer than the period.
     """
     shortest, longest = np.percentile(intervals, [5, 90])
     is_steady = longest - shortest < 1.2e9 / tick

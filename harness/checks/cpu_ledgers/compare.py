@@ -47,8 +47,8 @@ def _regions(
     ledger: Ledger, threads: list[Thread], recording: Recording, facts: Facts, *, complete: bool = True
 ) -> Outcomes:
     if not (count := sum(region.count for thread in threads for region in thread.regions)):
-        in_the_file = "" if complete else " that the file also has"
-        message = f"Expected the ledger to list at least one region{in_the_file}, found none"
+        where = "the ledger" if complete else "both the ledger and the file"
+        message = f"Expected at least one region in {where}, found none"
         yield failed(Reason.MISSING, message, "ledger-has-regions")
         return
     first = min(region.first_start for thread in threads for region in thread.regions)

@@ -156,7 +156,8 @@ def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
 def _unnamed_main_thread(expected_trees: Mapping[int, Tree], spans: Spans, recording: Recording) -> int | None:
     """Returns the main thread's id if a cached trace put that thread's regions on a track with no thread id.
 
-    Returns None if the main thread has regions of its own, or unless exactly one track lacks a thread id.
+    That is assumed if the main thread has no regions, and exactly one track lacks a thread id. Otherwise the result is
+    None.
     """
     if recording.format != "perfetto" or recording.mode == "legacy":
         return None

@@ -36,7 +36,10 @@ def _never(case: Case) -> bool:
 
 
 def _unless_about_gpus(case: Case) -> bool:
-    """False if the rule set tests a GPU workload, because a defect in a host region is then only a warning."""
+    """True unless the rule set tests a GPU workload.
+
+    A defect in host regions should only warn in a test of GPUs, and should fail any other test.
+    """
     return not (case.facts.preset.workload and case.facts.preset.gpus_needed)
 
 
@@ -57,11 +60,14 @@ class Match(NamedTuple):
     invariants: str
     """Space-separated wildcard patterns for the names of the invariants that the defect breaks."""
     explains: Callable[[Case], Mask | bool] = _always
-    """For a finding, returns True if the defect explains it. For a violation, returns the rows that it explains."""
+    """Decides whether the defect is the cause. It returns True or False for a finding, and a mask of the explained rows
+    for a violation.
+    """
     fails: Callable[[Case], bool] = _never
-    """Returns True if the defect fails the check, and False if it only warns.
+    """Decides whether the defect fails the check (True) or only gives a warning (False).
 
-    A defect fails a check that is meant to test the corrupted data. It only warns in the checks that every run gets.
+    In general, a defect fails a check that was written to test the affected data. It gives a warning in the generic
+    checks that are applied to every run.
     """
 
 

@@ -15,9 +15,9 @@ _THREAD_START_NS = 100_000_000
 
 
 def threads_on_one_track(case: Case) -> Mask | bool:
-    """Returns the rows that differ because a cached trace puts all threads on the track of the finalizing thread.
+    """Marks the events that differ only because a cached trace puts the events of all threads on one track.
 
-    Regions that overlap on that track swap their end times, but every end time is still present.
+    Such an event has the wrong thread. If it overlaps with another event on that track, their end times are swapped.
     """
     trace, database = case.side("trace"), case.side("database")
     if not trace or trace[1].recording.mode == "legacy":
@@ -59,7 +59,10 @@ def missed_thread_unnamed(case: Case) -> Mask | bool:
 
 
 def ended_thread_named(case: Case) -> Mask | bool:
-    """Returns the regions that the database assigns to a thread that has ended, according to the legacy trace."""
+    """Marks the regions that the database attributes to a thread that had already ended.
+
+    The legacy trace shows when each thread was last active.
+    """
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database) or trace[1].recording.mode == "cached":
         return False
@@ -71,7 +74,7 @@ def ended_thread_named(case: Case) -> Mask | bool:
 
 
 def missed_concurrent_thread_unnamed(case: Case) -> Mask | bool:
-    """Returns the events that a cached trace puts on no thread, because their thread's pthread_create was missed."""
+    """Marks the events that have no thread in a cached trace, because the profiler did not see their thread start."""
     trace = case.facts.recording("perfetto")
     if not trace or trace.mode == "legacy":
         return False
@@ -80,15 +83,18 @@ def missed_concurrent_thread_unnamed(case: Case) -> Mask | bool:
 
 
 def follows_a_missed_thread(case: Case) -> Mask | bool:
-    """Returns the events after a missed pthread_create call, since each later thread is paired with a wrong call."""
+    """Marks the events that come after the first pthread_create call that the profiler missed.
+
+    Threads are matched with pthread_create calls in order, so every later thread is matched with the wrong call.
+    """
     starts = _starts_on_missed_threads(case)
     return bool(len(starts)) and case.violation.spans.start >= starts.min()
 
 
 def _starts_on_missed_threads(case: Case) -> Ints:
-    """Returns the start times of the database's events on threads that began during another pthread_create call.
+    """Returns the start times of the events on threads whose creation the profiler missed.
 
-    The database has a start time of 0 for a thread that the profiler did not see start.
+    Such a thread has the start time 0 in the database, and began while another pthread_create call was running.
     """
     database = case.facts.recording("rocpd")
     if not (database and database.sql):

@@ -104,9 +104,9 @@ def _reading_possible(source: Source, context: Context) -> Findings:
     "Expected GPU load to be in percent, and power to be in watts",
 )
 def _reading_in_its_unit(source: Source, context: Context) -> Findings:
-    """Finds series that were wrongly scaled down.
+    """Finds load and power readings that were wrongly scaled down, such as 0.85 for a load of 85%.
 
-    AMD SMI gives whole percents and watts, never only fractions below 1.
+    AMD SMI reports whole numbers, so a series that has fractions and never exceeds 1 is wrong.
     """
     for series in (one for metric in _WHOLE_NUMBERS for one in source.recording.metric(metric)):
         if series.readings.max(initial=0) <= 1 and (series.readings % 1).any():
