@@ -49,7 +49,7 @@ def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mappin
         print("\n".join(aligned(list(known.items()))))
         parser.exit()
     if name not in known:
-        guess = did_you_mean(name, known) or "give `help` as the name to list the valid names"
+        guess = did_you_mean(name, known) or "to list the valid names, use the name `help`"
         parser.exit(2, f"there is no {what} named {name!r}; {guess}\n")
 
 

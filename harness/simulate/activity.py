@@ -1,4 +1,7 @@
-"""Reads a workload's HIP calls, kernels and copies from the log of the `host` back end, which runs HIP on the CPU."""
+"""Reads a workload's HIP calls, kernels and copies from its call log.
+
+The log is written by the `host` back end, which is the project's implementation of HIP on the CPU.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,9 @@ COPY_KERNEL = "__amd_rocclr_copyBuffer"
 
 
 class Event(Struct, frozen=True, eq=False):
-    """One call, kernel, copy or allocation from the call log.
+    """One HIP call, kernel, copy or allocation from the call log.
 
-    `gpu`, `source` and `destination` are None for the host.
+    In the fields `gpu`, `source` and `destination`, None means the host.
     """
 
     start: int

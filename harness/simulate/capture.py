@@ -25,13 +25,22 @@ class Capture(Struct, frozen=True, dict=True):
     activity: Activity
     lifetime: Event
     is_child: bool
-    """True for a child process. The profiler starts there when HIP does, so it records no region around `main`."""
+    """True if this process is a child of the launched program.
+
+    In a child, the profiler starts only when HIP is initialised, so it records no region around `main`.
+    """
     stopped: int | None
-    """The time at which a legacy trace stopped early, or None. The database still covers the whole run."""
+    """The time at which `ROCPROFSYS_TRACE_DURATION` ended a legacy trace. The database still covers the whole run.
+
+    It is None if the trace did not end early.
+    """
     times: list[int]
     """The timestamp of each poll of the GPU metrics."""
     streams: dict[int, int]
-    """Maps the number of each HIP call that names a stream to that stream's id. The null stream is 0."""
+    """The stream id of each HIP call that has a stream argument, keyed by the call's sequence number.
+
+    The null stream has the id 0.
+    """
     readings: dict[int, Readings]
     """The sampled metrics of each GPU, keyed by GPU index."""
     without_links: set[int]
@@ -89,7 +98,10 @@ class Capture(Struct, frozen=True, dict=True):
 
     @cached_property
     def queues(self) -> dict[Event, int]:
-        """Assigns each kernel and copy to the first free queue, since the call log does not record queues."""
+        """Maps each kernel and copy to an invented queue number, because the call log does not record queues.
+
+        Each kernel or copy goes on the first queue that is idle when it starts.
+        """
         numbers: dict[Event, int] = {}
         busy_until: dict[tuple[int, int, int], int] = {}
         for event in sorted(self.activity.kernels + self.activity.copies, key=lambda event: event.start):
@@ -99,7 +111,10 @@ class Capture(Struct, frozen=True, dict=True):
         return numbers
 
     def agent(self, place: Gpu | None) -> int:
-        """Returns the absolute agent index, which is 0 for the host and counts the GPUs from 1 in KFD's order."""
+        """Returns the profiler's absolute agent index for a GPU, or 0 for the host (None).
+
+        The GPUs are numbered from 1, in the order in which KFD lists them.
+        """
         return [gpu for gpu in self.machine.nodes if gpu.accessible].index(place) + 1 if place else 0
 
 
@@ -114,7 +129,10 @@ def copy_name(copy: Event) -> str:
 
 
 def numbered_streams(calls: list[Event]) -> dict[int, int]:
-    """Maps each call that names a stream to a stream id. Ids follow creation order, even if a handle is reused."""
+    """Returns the stream id of each HIP call that has a stream argument, keyed by the call's sequence number.
+
+    Streams are numbered in order of creation. A new stream gets a new id even if it reuses an old stream's handle.
+    """
     numbers, by_handle, by_call = count(1), {"(nil)": 0, "0x0": 0}, {}
     for call in calls:
         if handle := call.args.get("stream"):

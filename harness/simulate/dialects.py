@@ -16,7 +16,10 @@ class Names(NamedTuple):
     """The value in `ROCPROFSYS_AMD_SMI_METRICS` that enables this metric."""
     rocpd: str
     legacy: str
-    """The track label and the unit in a legacy trace, separated by `|`. The next four fields have the same form."""
+    """The metric's track label and unit in a legacy trace, written as `LABEL|UNIT`, such as `GFX Busy|%`.
+
+    The fields below use the same notation.
+    """
     cached: str
     later: str
     symbol: str
@@ -59,15 +62,18 @@ NAMES = {
 
 
 def has_stream_tracks(dialect: Dialect, version: str) -> bool:
-    """True if kernels and copies on a created stream go on that stream's track.
+    """True if this profiler version draws kernels and copies on one track for each HIP stream.
 
-    The null stream always uses queue tracks.
+    Kernels and copies on the null stream are always drawn on their queue's track.
     """
     return not older(version, "1.2.0" if dialect == "legacy" else "1.7")
 
 
 def track(dialect: Dialect, metric: str, gpu: int, link: int | None) -> tuple[str, str]:
-    """Returns a counter track's name and unit. If the dialect has no name for the metric, the newest name is used."""
+    """Returns the name and the unit of a metric's counter track in the trace.
+
+    `dialect` selects a profiler version's names. If that version lacks the metric, the newest version's name is used.
+    """
     label, unit = (getattr(NAMES[metric], dialect) or NAMES[metric].later).split("|")
     if link is not None:
         return f"GPU [{gpu}] {label} [{link:0{1 if dialect == 'cached' else 2}}] (S)", unit

@@ -24,7 +24,7 @@ def link_to(gpu: Gpu, peer: Gpu) -> int:
 class Driver(Struct):
     root: Root
     moved: Counter[str]
-    """The KB transferred by all finished runs, keyed by `counter_key`."""
+    """The XGMI traffic of all finished runs in KB, for each GPU, direction and link. `counter_key` builds the keys."""
 
     @classmethod
     def read(cls, root: Root) -> Driver:

@@ -33,7 +33,7 @@ def finalize(
 ) -> None:
     """Writes the output files of each process.
 
-    `lifetime` has the start and end of the launched process, and its `tid` is the process id.
+    `lifetime` is an event that covers the launched process from start to end. Its `tid` field holds the process id.
     """
     if -status in (signal.SIGINT, signal.SIGSEGV):
         print(f"Signal {-status} caught (simulated profiler)\n### ERROR ###", file=sys.stderr, flush=True)

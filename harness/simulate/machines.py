@@ -11,7 +11,7 @@ MAX_CARDS = 32
 
 
 class Gpu(Struct, frozen=True):
-    """A GPU as KFD lists it, which is a whole card or one partition of a card."""
+    """One GPU in KFD's topology. It is either a whole card or one partition of a card."""
 
     card: int
     partition: int
@@ -108,7 +108,7 @@ MACHINES = {
         partitions=8,
     ),
     "mi300a": Machine(
-        "4 MI300A APUs joined by XGMI, with no PCIe bandwidth",
+        "4 MI300A APUs joined by XGMI, which do not report PCIe bandwidth",
         product="MI300A",
         device_id=0x74A0,
         linked_to_cpu=True,
@@ -125,7 +125,7 @@ MACHINES = {
         power_on_even_dies_only=True,
     ),
     "pcie": Machine(
-        "2 Radeon PRO W7800 cards with no XGMI; power reads 65535",
+        "2 Radeon PRO W7800 cards with no XGMI and no power readings",
         product="Radeon PRO W7800",
         arch="gfx1100",
         device_id=0x745E,
@@ -153,7 +153,7 @@ MACHINES = {
     ),
     "emulated": replace(
         _MI300X,
-        description="the machine of --emulator: 4 MI300X cards, at the PCI addresses that the emulator gives them",
+        description="the machine that --emulator uses: 4 MI300X cards with the emulator's PCI addresses",
         metrics_revision=(1, 5),
         first_bus=3,
         bus_step=1,

@@ -27,7 +27,10 @@ from harness.workers import in_workers
 
 _MAX_WORKERS = 8
 _BYTES_IN_FLIGHT = 100 * 1024**2
-"""The total size of the files that may be edited at once. An open file takes about 20 times its size in memory."""
+"""The limit on the total size of the files that are edited in parallel.
+
+Editing a file takes about 20 times the file's size in memory.
+"""
 
 
 def mutate(
@@ -40,7 +43,7 @@ def mutate(
 ) -> Score:
     """Tries each fault on a copy of the run, and returns the score.
 
-    Missed faults and false alarms are saved in `keep`.
+    If a fault is missed or causes a false alarm, the edited copy is saved in the folder `keep`.
     """
     run = open_for_mutation(path)
     with copy_of(run) as unchanged:
@@ -137,7 +140,7 @@ def copy_of(run: Run, *, with_csv_and_json: bool = False) -> Iterator[Path]:
 
 
 def _files_of(run: Run, with_csv_and_json: bool) -> dict[Path, Path]:
-    """Maps each path in the copy to the file to copy there.
+    """Returns the files needed for a copy of the run, as a map from the relative path to the original file.
 
     A symbolic link that leaves the run's folder is followed only if it points to one of the profiler's files.
     """

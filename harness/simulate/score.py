@@ -27,7 +27,7 @@ class Outcome(str, Enum):
     """No check reads the file that has the fault."""
     NOT_APPLICABLE = "not-applicable"
     EXPLAINED = "explained"
-    """A generated fault was not caught, and a documented reason explains why no check could catch it."""
+    """No check caught this fault of the sweep, and a written explanation says why no check can."""
     PASSED = "passed"
     """The rule set accepted an unusual but valid recording."""
     FALSE_ALARM = "false-alarm"
@@ -43,7 +43,7 @@ class Trial(Struct, frozen=True):
     gpu: int | None = None
     caught_by: tuple[Finding, ...] = ()
     fired: tuple[str, ...] = ()
-    """The ids of all checks that reported something new, whether or not for the right reason."""
+    """The ids of all checks that gave a new failure or warning, even if its reason was not the expected one."""
     edit: str | None = None
     """A description of what a generated fault changed. It is None for a fault from the catalogue."""
 

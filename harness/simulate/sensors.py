@@ -69,9 +69,9 @@ class Sensors(Struct, frozen=True):
         }
 
     def _xgmi_kb(self, gpu: Gpu, metric: str, link: int) -> Floats:
-        """Returns one XGMI link's running total at each poll.
+        """Returns the KB that one XGMI link has read or written since the start of the run, at each poll.
 
-        A transfer is a write at its source and a read at its destination.
+        A transfer counts as a write on the source GPU and as a read on the destination GPU.
         """
 
         def counts(move: Event) -> bool:
@@ -90,7 +90,10 @@ class Sensors(Struct, frozen=True):
         return np.array([(time - self.times[0]) / 1e9 for time in self.times])
 
     def _running_total(self, amounts: Iterable[tuple[Event, int]]) -> Floats:
-        """Returns the sum of the amounts at each poll. Each amount is spread evenly over its event's duration."""
+        """Returns a cumulative total at each poll, such as the number of bytes copied so far.
+
+        Each event adds its amount gradually. For example, a copy that is half finished has added half of its bytes.
+        """
         times = np.array(self.times)
         finished, under_way = np.zeros(len(times) + 1), np.zeros(len(times))
         for event, amount in amounts:
@@ -108,7 +111,7 @@ class Sensors(Struct, frozen=True):
         return np.concatenate(([0.0], np.diff(totals) / np.diff(self._seconds)))
 
     def _utilisation(self, events: Iterable[Event]) -> Floats:
-        """Returns, for each poll, the percentage of the time since the previous poll that these events took."""
+        """Returns the utilisation at each poll: the percentage of the last interval during which these events ran."""
         seconds = self._running_total((event, event.end - event.start) for event in events) / 1e9
         return np.clip(100 * self._rate(seconds), 0, 100)
 

@@ -21,7 +21,7 @@ FAULTS = {
     "power-unsupported": 'AMD SMI answers "not supported" for power',
     **SLOWDOWNS,
 }
-"""The faults that can be injected under the real profiler. They change only the simulated machine."""
+"""The faults that `--inject` supports with the real profiler. They alter the simulated machine, and edit no file."""
 
 _TIME_TO_SETTLE = 60 * 10**9
 """The time, in ns, after which the simulated sensors have settled under a constant load."""
@@ -43,10 +43,10 @@ def main() -> None:
 def environment(
     root: Root, inherited: Mapping[str, str], visible: Collection[str], *, emulated: bool = False
 ) -> dict[str, str]:
-    """Returns the variables to add to `inherited`, so that the real profiler sees the simulated machine.
+    """Returns the environment variables that make the real profiler see the simulated machine.
 
-    `visible` lists the PCI addresses of the GPUs that the workload may use. An empty list allows all GPUs. The fault
-    `one-gpu-silent` applies to the last visible GPU.
+    The caller adds them to the environment `inherited`. `visible` lists the PCI addresses of the GPUs that the workload
+    may use, and an empty list allows all GPUs. The fault `one-gpu-silent` applies to the last visible GPU.
     """
     if root.fault and root.fault not in FAULTS:
         raise UsageError(f"--inject {root.fault}: the real profiler supports only these faults: {', '.join(FAULTS)}")

@@ -1,4 +1,4 @@
-"""Provides the functions that counter faults use to select series and polls, and to change the selected samples."""
+"""Provides the building blocks of the faults in GPU metrics: functions that select samples or change them."""
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -13,7 +13,7 @@ When = Callable[[int, int], bool]
 
 READ, WRITE, DATA, EVERYTHING = "xgmi.read", "xgmi.write", "xgmi.read xgmi.write", "xgmi.* pcie.* gpu.*"
 HARDWARE = "hardware"
-"""The pattern that selects hardware counters, meaning every GPU counter that is not an AMD SMI metric."""
+"""A special metric name that selects all hardware counters, which are the GPU counters that AMD SMI does not supply."""
 FIRST, LAST = 0, -1
 _MIN_POLLS = 20
 _NOUNS = {DATA: "XGMI data", EVERYTHING: "any GPU", HARDWARE: "hardware counters"}
@@ -22,10 +22,10 @@ _NOUNS = {DATA: "XGMI data", EVERYTHING: "any GPU", HARDWARE: "hardware counters
 def counters(
     metrics: str, change: Change, *, gpu: int | None = None, one_link: bool = False, when: When | None = None
 ) -> Edit:
-    """Returns an edit that applies `change` to the series that match the space-separated patterns in `metrics`.
+    """Returns an edit that applies `change` to the samples of some GPU metrics.
 
-    `gpu` limits the edit to the `FIRST` or `LAST` GPU that the workload used. `one_link` limits it to the link with the
-    most traffic, and `when` limits it to certain polls.
+    `metrics` lists name patterns, such as `"xgmi.read pcie.*"`. `gpu` limits the edit to the `FIRST` or `LAST` GPU that
+    the workload used. `one_link` limits it to the link with the most traffic, and `when` limits it to certain polls.
     """
 
     def edit(specimen: Specimen) -> None:
@@ -96,9 +96,10 @@ def take_values(series: Series, samples: list[Sample]) -> None:
 
 
 def exchange(metrics: str, partner: Callable[[Series, list[int]], tuple[str, int | None, int | None]]) -> Edit:
-    """Returns an edit that gives each series the values of another series.
+    """Returns an edit that overwrites each series of these metrics with the values of another series.
 
-    `partner` takes a series and the GPUs that were used, and returns the other series' metric, GPU and link.
+    The function `partner` chooses the other series, and returns its metric, GPU and link. Its arguments are the series
+    to overwrite and the list of GPUs that the workload used.
     """
 
     def edit(specimen: Specimen) -> None:

@@ -70,9 +70,9 @@ class Editor(ABC):
 
     @abstractmethod
     def _write(self, samples: list[tuple[Sample, list[Sample]]], spans: list[tuple[Span, list[Span]]]) -> None:
-        """Writes the changes.
+        """Writes the changed samples and spans to the file.
 
-        Each pair has an original item and the list of items, possibly empty, that replaces it.
+        Each entry pairs an original sample or span with a list of its replacements. An empty list deletes the original.
         """
 
 

@@ -30,9 +30,10 @@ def _in_every_file(change: Callable[[Span, Region], list[Span]]) -> Edit:
 
 
 def _chosen(specimen: Specimen) -> Region:
-    """Returns the ledger's entry for the region to edit, which is a leaf region that all files contain.
+    """Chooses the region that a fault will edit, and returns the ledger's entry for it.
 
-    The region is taken from the middle of the list, because a tracing window may cut off the first and last regions.
+    The region has no child regions, and is in all the profiler's files. It comes from the middle of the ledger's list,
+    because the first and last regions may lie partly outside the traced period.
     """
     regions = [region for thread in specimen.ledger.threads for region in thread.regions] if specimen.ledger else []
     parents = {name for region in regions for name in region.within}
@@ -62,7 +63,7 @@ _ANY = "missing mismatch out-of-range"
 
 REGIONS = (
     Fault("region-lost", "One region is missing from every file", "missing mismatch", _in_every_file(lambda *_: [])),
-    Fault("region-doubled", "One region is recorded as two halves", "mismatch", _in_every_file(_halved)),
+    Fault("region-doubled", "One region is split into two shorter regions", "mismatch", _in_every_file(_halved)),
     Fault(
         "region-misplaced",
         "One region is moved 5 ms past its real end, outside its parent",

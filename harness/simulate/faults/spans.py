@@ -19,9 +19,10 @@ _NOUNS = {
 
 
 def spans(kind: str, change: Change, which: Which = list) -> Edit:
-    """Returns an edit that applies `change` to the spans of one kind that `which` selects.
+    """Returns an edit that applies `change` to some spans of one kind, such as `kernel`.
 
-    HIP's internal kernels and the region that spans the whole program are never selected.
+    The function `which` picks the spans to change, and by default picks them all. HIP's internal kernels and the region
+    around the whole program are never changed.
     """
 
     def edit(specimen: Specimen) -> None:

@@ -1,4 +1,4 @@
-"""Defines a `Fault`, and a `Specimen`, which is one process's output files that a fault edits."""
+"""Defines `Fault`, which describes one way to damage a run, and `Specimen`, which holds the files to damage."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ NOUNS: dict[str, str] = {TRACE: "trace", DATABASE: "database", "launch": "log an
 
 
 class Need(Enum):
-    """A file or other source that a run must have, because no check could detect the fault without it."""
+    """A requirement that a run must meet before a fault can be tried on it, such as having a ledger."""
 
     BOTH_FORMATS = "both a trace and a database"
     LEDGER = "the workload's ledger"
@@ -59,9 +59,9 @@ class Fault(Struct, frozen=True):
     name: str
     description: str
     reasons: str
-    """The failure reasons that count as catching this fault, separated by spaces.
+    """The reason codes, separated by spaces, that a check may report to count as catching this fault.
 
-    An empty string marks a valid edit, after which the run must still pass.
+    The string is empty if the edit imitates a healthy run. The run must then still pass.
     """
     edit: Edit
     only: str | None = None
@@ -74,7 +74,10 @@ class Fault(Struct, frozen=True):
         return self.description + (" (a warning counts as catching it)" if self.warning_is_enough else "")
 
     def apply(self, specimen: Specimen) -> set[str]:
-        """Applies the fault to the files in place. Returns the parts of the run that changed, as keys of `NOUNS`."""
+        """Applies the fault to the files in place, and returns which parts of the run changed.
+
+        The possible parts are `perfetto`, `rocpd` and `launch`, which means the log and the exit status.
+        """
         if self.only and self.only not in specimen.files:
             raise NotApplicable(f"the run has no {NOUNS[self.only]}")
         if self.needs and not specimen.has.get(self.needs):

@@ -135,7 +135,7 @@ def _set(note: Any, value: int) -> None:
 
 
 def _interned_data_only(removed: Packet) -> list[Packet]:
-    """Returns a packet with only the removed packet's interned strings, if it has any. Later packets may use them."""
+    """Returns what must remain of a deleted packet: its interned strings, which later packets may refer to."""
     if not removed.HasField("interned_data"):
         return []
     removed.ClearField("track_event")

@@ -17,13 +17,14 @@ _KEY, _VALUE = "key", "value"
 
 
 class JsonSource(Source):
-    """The base class of the sources that edit a JSON file.
+    """The base class for JSON files that the sweep edits as tables.
 
-    Each item of a list of scalars, and each entry of an object of integers, becomes a row with the column `value`.
+    Each JSON object normally becomes one row. A list such as `[1, 2]` or a map of counts such as `{"a": 1, "b": 2}`
+    becomes one row for each number, with the number in the column `value`.
     """
 
     times: ClassVar[tuple[str, ...]] = ()
-    """The keys that hold a timestamp. Each start key is listed before its end key."""
+    """The JSON keys whose values are timestamps. A start time must be listed before the matching end time."""
 
     def table_of(self, row: Row) -> str:
         return slug(".".join(step for step in row.place if isinstance(step, str)) or "top")

@@ -13,7 +13,11 @@ _DURATION = "delta_ns"
 
 
 def mirrored_edits(primary: Source, others: Sequence[Source]) -> Iterator[tuple[Table, Edit, dict[Source, Changes]]]:
-    """Yields each edit of the primary file that another file can repeat, together with the changes to every file."""
+    """Yields faults that make the same edit in several files, so that comparing the files cannot reveal them.
+
+    Each result has a table of `primary`, an edit of that table, and the changes to make in each file. An edit is
+    skipped if none of the other files has the edited data.
+    """
     counterparts = counterparts_among(others)
     for table in primary.tables:
         shared = [row for row in table.rows if counterparts(row)]
@@ -42,9 +46,10 @@ def _values_for(source: Source, counterpart: Row, primary: Source, row: Row, val
 
 
 def _converted(old: Any, new: Any, other: Any) -> Iterator[Any]:
-    """Yields `new` in the type and unit of `other`, which is another file's copy of `old`.
+    """Converts an edited value to the type and unit that a second file uses.
 
-    Yields nothing if `other` does not match `old`.
+    The edit changes `old` to `new`, and the second file stores `old` as `other`. For example, if 8 becomes 4 and the
+    second file has "8", this yields "4". It yields nothing if `other` is a different value from `old`.
     """
     if other in (old, str(old)):
         yield new if None in (new, other) else type(other)(new)

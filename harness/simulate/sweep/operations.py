@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from harness.simulate.sweep.source import Changes, Row, Table
 
 ROWS = "rows"
-"""The word that replaces the column's name in a fault's name, if the fault edits entire rows."""
+"""The placeholder for COLUMN in a fault name `SOURCE/TABLE/COLUMN/OPERATION`, if the fault edits entire rows."""
 
 _MILLISECOND, _HOUR = 10**6, 3600 * 10**9
 _FACTOR = 1024
@@ -90,7 +90,7 @@ def _null(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
 
 _ON_A_COLUMN: dict[str, tuple[str, Callable[[Table, str, list[Row]], dict[Row, Any]]]] = {
     "one": ("One row has a wrong value", _one),
-    "all": ("Every row's value is scaled, shifted or replaced", _all),
+    "all": ("Every row has a wrong value", _all),
     "swap": ("Two rows exchange their values", _swap),
     "null": ("One row has no value", _null),
 }

@@ -25,9 +25,12 @@ class Row(Struct, eq=False):
     place: Any
     """The row's location in the file. Each subclass of `Source` uses its own form of location."""
     event: Hashable = None
-    """A key that identifies the row's event in every file: a span's `Interval`, or a sample's series and timestamp."""
+    """A key for finding the same event in the other files.
+
+    For a span, the key is its start and end. For a sample, the key is its series and its timestamp.
+    """
     reading: Any = None
-    """The sample's value, if this row has a sample's timestamp and another table has the value."""
+    """The counter id and value that belong to a row of the database's `sample` table, which stores no values itself."""
 
 
 class Table(Struct, frozen=True):
@@ -39,11 +42,11 @@ class Table(Struct, frozen=True):
     times: Sequence[str] = ()
     """The columns that hold a timestamp in nanoseconds. If the rows have a start and an end, those come first."""
     references: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Maps each column that refers to another table or track to the ids that are valid in the column."""
+    """The valid ids for each foreign key column, which is a column that refers to another table or to a track."""
     key: str | None = None
     """The column whose values must be unique."""
     is_detail: bool = False
-    """True if the rows only add details to events that another table holds."""
+    """True if the rows are not events themselves, but details of events in another table, such as call arguments."""
 
     @property
     def columns(self) -> list[str]:
@@ -59,7 +62,7 @@ For example, `[{"size": 7}]` changes one value, `[]` deletes the row, and `[{}, 
 
 class Source(ABC):
     name: ClassVar[str]
-    """The format's name, which is the first part of its faults' names."""
+    """The name of the file format, such as `trace`. The names of the faults in this format begin with it."""
     aliases: ClassVar[Mapping[str, str]] = {}
     """Maps this format's field names to the database's names, where they differ."""
     by_profiler: ClassVar[bool] = True
@@ -92,7 +95,7 @@ class Source(ABC):
 
 
 def counterparts_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[Source, Row]]]:
-    """Returns a function that finds the rows of these sources which describe the same event as a given row."""
+    """Returns a lookup function that takes a row, and finds the rows for the same event in these other files."""
     indexes: dict[Source, dict[Hashable, list[Row]]] = {source: defaultdict(list) for source in sources}
     for source, index in indexes.items():
         for row in (row for table in source.tables for row in table.rows):
@@ -117,10 +120,13 @@ def _keys(row: Row) -> list[Hashable]:
 
 
 def slug(text: str) -> str:
-    """Makes text safe for use in a fault's name, which is matched by `--only` and used as a folder by `--keep`."""
+    """Replaces special characters with `_`, so that the text can be part of a fault's name.
+
+    Fault names must be plain, because users type them after `--only`, and `--keep` uses them as folder names.
+    """
     return re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).strip("._")[:80] or "none"
 
 
 def series_kind(name: str) -> str:
-    """Returns a counter's name without its GPU and link numbers, such as `xgmi.read`."""
+    """Returns a name such as `xgmi.read` for a counter, leaving out the GPU number and the link number."""
     return slug(identify(name).metric or re.sub(r"\d+", "", name))

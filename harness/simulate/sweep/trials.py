@@ -26,9 +26,10 @@ from harness.simulate.sweep.explanations.matching import Explainer
 from harness.simulate.sweep.faults import Generated, faults_of, sources_of
 
 Choice = Callable[[dict[str, str | None]], Sequence[str]]
-"""A function that returns the names of the faults to try.
+"""A function that chooses which faults to try, and returns their names.
 
-Its argument maps each fault's name to the explanation of why no check can detect the fault, or to None.
+It receives a dictionary with every fault's name as a key. The value explains why the fault cannot be detected. The
+value is None if the fault should be detected.
 """
 
 

@@ -81,7 +81,10 @@ class Database(Source):
         return [self._sample_of[row]] if row in self._sample_of else []
 
     def _used(self) -> dict[Row, str]:
-        """Maps each row that is reachable through foreign keys to the first `TABLE.COLUMN` that refers to the row."""
+        """Finds the rows that are in use, by following foreign keys from the tables that nothing refers to.
+
+        The result maps each used row to the first `TABLE.COLUMN` that refers to it.
+        """
         targets = {target for columns in self._targets.values() for target in columns.values()}
         used = {row: "" for name in self._targets if name not in targets for row in self._rows[name].values()}
         for row in (queue := list(used)):
@@ -92,7 +95,10 @@ class Database(Source):
         return used
 
     def _resolve_strings(self) -> None:
-        """Replaces each string id with the string, and moves each argument's value to a column named `value.NAME`."""
+        """Makes the rows easier to edit, by replacing each string id with the string itself.
+
+        Each call argument also gets its own column. For example, the value of `size` moves to the column `value.size`.
+        """
         for name, targets in self._targets.items():
             for row in self._rows[name].values():
                 for column in (column for column, target in targets.items() if target == "string"):

@@ -17,7 +17,10 @@ from harness.simulate.sweep.sources.ledger import Ledger, kind_of
 
 
 class Events(Source):
-    """The ledger's events. A row's `place` is the index of its table in the ledger's `events` list."""
+    """The ledger's binary file of events.
+
+    The ledger's JSON file lists the event tables under `events`. Each row's `place` is an index into that list.
+    """
 
     name = "ledger"
     by_profiler = False
@@ -29,7 +32,10 @@ class Events(Source):
 
     @property
     def paths(self) -> list[Path]:
-        """Returns the binary file and the ledger's JSON file, which must change too because it has the row counts."""
+        """Returns the paths of the binary file and of the ledger's JSON file.
+
+        An edit must also update the JSON file, because that file stores the number of rows in each table.
+        """
         return [self.path, self.path.with_suffix(".json")]
 
     def read(self) -> list[Table]:

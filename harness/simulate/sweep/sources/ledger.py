@@ -1,4 +1,7 @@
-"""Presents the ledger's JSON file to the sweep. A fault that survives here shows that no check uses the field."""
+"""Presents the ledger's JSON file to the sweep as tables.
+
+If no check detects an edit of a ledger field, the checks may not be using that field.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -19,7 +19,10 @@ _Steps = tuple[str | int, ...]
 
 
 class Json(Source):
-    """rocprofv3's JSON file. A row's `place` has the record's JSON path, and each column's path within the record."""
+    """rocprofv3's JSON file, with one row for each record.
+
+    A row's `place` holds the JSON path of the record, and the path of each column inside the record.
+    """
 
     name = "json"
     aliases: ClassVar[Mapping[str, str]] = {

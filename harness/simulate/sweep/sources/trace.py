@@ -158,7 +158,10 @@ class Trace(Source):
 
 
 def _slice_kind(row: Row) -> str:
-    """Returns a slice's table name. Copies on a stream's track get `.copy`, since kernels have the same category."""
+    """Returns the name of the sweep's table for a slice, which is based on the slice's category.
+
+    On a stream's track, copies and kernels share one category, so the table of copies gets the suffix `.copy`.
+    """
     category = row.values["category"]
     is_copy = category_kind(category) == "kernel-or-copy" and is_copy_name(row.values["name"])
     return f"slice:{slug(category)}" + (".copy" if is_copy else "")
@@ -170,7 +173,10 @@ def _track_kind(track: Row) -> str:
 
 
 def _fields(message: Any, prefix: str = "") -> dict[str, Any]:
-    """Returns the scalar fields of a protobuf message by dotted path. A repeated field gives only its first value."""
+    """Flattens a protobuf message into a dictionary with keys such as `thread.tid`.
+
+    For a repeated field, only the first value is included.
+    """
     found: dict[str, Any] = {}
     for field, value in message.ListFields():
         if hasattr(value, "ListFields"):
