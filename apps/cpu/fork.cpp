@@ -1,7 +1,7 @@
 // Starts one child that continues after fork, and one that calls exec. Each process keeps its own ledger.
 #include <sys/wait.h>
 
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 using namespace cpu;
 
@@ -11,9 +11,9 @@ void work(const char* name, int count) {
 
 int as_child(const char* name, int count) {
     forget_threads();
-    Account account("fork", true);
+    LedgerWriter ledger("fork", true);
     work(name, count);
-    return account.close();
+    return ledger.close();
 }
 
 bool succeeded(pid_t child) {
@@ -24,7 +24,7 @@ bool succeeded(pid_t child) {
 
 int main(int count, char** arguments) {
     if (count > 1) return as_child("after_exec", 7);
-    Account account("fork");
+    LedgerWriter ledger("fork");
     work("before_fork", 10);
 
     std::fflush(nullptr);
@@ -40,5 +40,5 @@ int main(int count, char** arguments) {
     verified &= succeeded(replaced);
 
     work("after_children", 10);
-    return account.close(verified);
+    return ledger.close(verified);
 }

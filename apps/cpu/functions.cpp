@@ -1,5 +1,5 @@
 // A known call tree for the instrumenter to record. The program marks no regions itself.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 using namespace cpu;
 
@@ -28,7 +28,7 @@ FUNCTION known_root() {
 }
 
 int main() {
-    Account account("functions");
+    LedgerWriter ledger("functions");
     for (int call = 0; call < 3; ++call) timed("known_root", known_root);
-    return account.close();
+    return ledger.close();
 }

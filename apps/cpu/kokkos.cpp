@@ -1,5 +1,5 @@
 // Runs Kokkos kernels of each pattern, fences and deep copies, inside nested regions and a profiling section.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 #ifdef HAS_KOKKOS
 #include <Kokkos_Core.hpp>
@@ -100,12 +100,12 @@ bool work(const Arrays& arrays) {
 }
 
 int main() {
-    Account account("kokkos");
+    LedgerWriter ledger("kokkos");
     std::unique_ptr<Arrays> arrays;
     opaque_region("set_up", [&] { Kokkos::initialize(), arrays = std::make_unique<Arrays>(); });
     bool verified = work(*arrays);
     opaque_region("shut_down", [&] { arrays.reset(), Kokkos::finalize(); });
-    return account.close(verified);
+    return ledger.close(verified);
 }
 #else
 int main() {

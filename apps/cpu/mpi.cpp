@@ -1,5 +1,5 @@
 // Ranks pass messages round a ring. Each rank sends a different size, so that the ranks' records cannot be confused.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 #ifdef HAS_MPI
 #define OMPI_SKIP_MPICXX
@@ -14,7 +14,7 @@ using namespace cpu;
 constexpr int ROUNDS = 10, BYTES = 1'000'000;
 
 int main(int count, char** arguments) {
-    Account account("mpi");
+    LedgerWriter ledger("mpi");
     MPI_Init(&count, &arguments);
     int rank, ranks;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -42,7 +42,7 @@ int main(int count, char** arguments) {
     }
     region("alone", [&] { spin((rank + 1) * 5 * MILLISECOND); });
 
-    int status = account.close(ranks > 1 && received.back() == static_cast<char>(previous));
+    int status = ledger.close(ranks > 1 && received.back() == static_cast<char>(previous));
     MPI_Finalize();
     return status;
 }

@@ -1,5 +1,5 @@
 // Runs parallel regions with a loop, a barrier, tasks and a critical section. Regions are named after OMPT callbacks.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 #if defined(HAS_LIBOMP) && __has_include(<omp.h>)
 #include <omp.h>
@@ -130,14 +130,14 @@ int parallel_region(Team& team) {
 }
 
 int main() {
-    Account account("openmp");
+    LedgerWriter ledger("openmp");
     omp_set_dynamic(false);
     Team teams[] = {{3}, {2}, {4}};
     int steps = 0;
     for (Team& team : teams) steps += parallel_region(team);
     // This stops the workers, so that their last regions end while the profiler still records.
     bool stopped = omp_pause_resource_all(omp_pause_hard) == 0;
-    return account.close(stopped && steps_done == steps);
+    return ledger.close(stopped && steps_done == steps);
 }
 #else
 int main() { std::puts("Skipped: built without LLVM's OpenMP runtime; install libomp-dev, or ROCm's LLVM"); }

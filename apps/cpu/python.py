@@ -16,7 +16,7 @@ def now() -> int:
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
-class Account:
+class LedgerWriter:
     def __init__(self) -> None:
         self.started = now()
         self.within: tuple[str, ...] = ()
@@ -58,7 +58,7 @@ class Account:
         draft.replace(path)
 
 
-account = Account()
+writer = LedgerWriter()
 
 
 def known_leaf() -> tuple[int, int]:
@@ -70,29 +70,29 @@ def known_leaf() -> tuple[int, int]:
 def known_branch() -> tuple[int, int]:
     start = now()
     for _ in range(4):
-        account.call(known_leaf)
+        writer.call(known_leaf)
     return start, now()
 
 
 def known_recursion(levels: int) -> tuple[int, int]:
     start = now()
-    account.call(known_leaf)
+    writer.call(known_leaf)
     if levels > 1:
-        account.call(known_recursion, levels - 1)
+        writer.call(known_recursion, levels - 1)
     return start, now()
 
 
 def known_root() -> tuple[int, int]:
     start = now()
     for _ in range(5):
-        account.call(known_branch)
-    account.call(known_recursion, 3)
+        writer.call(known_branch)
+    writer.call(known_recursion, 3)
     return start, now()
 
 
 if __name__ == "__main__":
     for _ in range(3):
-        account.call(known_root)
+        writer.call(known_root)
     if folder := os.environ.get("HARNESS_LEDGER_DIR"):
-        account.write(Path(folder))
+        writer.write(Path(folder))
     print("Result: PASSED")

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 using namespace cpu;
 
@@ -28,15 +28,15 @@ std::string rest() {
 }
 
 int main() {
-    Account account("resources");
+    LedgerWriter ledger("resources");
     std::string first = rest();
 
     void* block = mmap(nullptr, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block == MAP_FAILED) return account.close(false);
+    if (block == MAP_FAILED) return ledger.close(false);
     madvise(block, BYTES, MADV_NOHUGEPAGE);  // one fault for each page
     region("touch", [&] { std::memset(block, 1, BYTES); });
     region("compute", [] { spin(500 * MILLISECOND); });
 
-    account.add("rests", "[" + first + ",\n    " + rest() + "]");
-    return account.close();
+    ledger.add("rests", "[" + first + ",\n    " + rest() + "]");
+    return ledger.close();
 }

@@ -2,7 +2,7 @@
 #include <random>
 #include <thread>
 
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 using namespace cpu;
 
@@ -70,12 +70,12 @@ void rounds(void (*chain)(Nanoseconds), unsigned seed) {
 }
 
 int main() {
-    Account account("sampling");
+    LedgerWriter ledger("sampling");
     std::thread first(rounds, on_first_worker, 1), second(rounds, on_second_worker, 2);
     rounds(on_main_thread, 3);
     first.join();
     second.join();
-    account.add("cpu_ns", format(R"({"sixty_percent": %lld, "thirty_percent": %lld, "ten_percent": %lld})",
+    ledger.add("cpu_ns", format(R"({"sixty_percent": %lld, "thirty_percent": %lld, "ten_percent": %lld})",
                                  spent[0].load(), spent[1].load(), spent[2].load()));
-    return account.close();
+    return ledger.close();
 }

@@ -1,5 +1,5 @@
 // Each rank writes to the next one and reads from the one before. No two ranks move the same number of bytes.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 #ifdef HAS_SHMEM
 #include <shmem.h>
@@ -40,7 +40,7 @@ void barrier(Shared& shared, Stamp& own, int next) {
 }
 
 int main() {
-    Account account("shmem");
+    LedgerWriter ledger("shmem");
     timeline.call("shmem_init", shmem_init);
     const int rank = timeline.call("shmem_my_pe", shmem_my_pe), ranks = timeline.call("shmem_n_pes", shmem_n_pes);
     const int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
@@ -76,7 +76,7 @@ int main() {
     verified &= shared->sum == ranks * (ranks - 1) / 2;
 
     timeline.call("shmem_finalize", shmem_finalize);
-    return account.close(verified);
+    return ledger.close(verified);
 }
 #else
 int main() {

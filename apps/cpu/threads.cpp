@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 using namespace cpu;
 
@@ -40,7 +40,7 @@ void work(int rounds) {
 }
 
 int main() {
-    Account account("threads");
+    LedgerWriter ledger("threads");
     std::vector<std::thread> workers;
     int rounds = 0;
     for (int worker = 1; worker <= WORKERS; ++worker) {
@@ -50,5 +50,5 @@ int main() {
     for (std::thread& worker : workers) worker.join();
     for (int number = 0; number < SHORT_THREADS; ++number)
         std::thread([] { region("short", [] { spin(100 * MICROSECOND); }); }).join();
-    return account.close(rounds_done == rounds);
+    return ledger.close(rounds_done == rounds);
 }

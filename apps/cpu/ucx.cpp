@@ -1,6 +1,6 @@
 // Ranks send tagged messages round a ring, and write and read each other's memory. The program calls UCX directly and
 // does not use MPI, because the ledger could not list MPI's own UCX calls.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 #ifdef HAS_UCX
 #include <ucp/api/ucp.h>
@@ -150,7 +150,7 @@ struct Link {
 };
 
 int main() {
-    Account account("ucx");
+    LedgerWriter ledger("ucx");
     const int rank = from_the_launcher({"OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}, 0);
     const int ranks = from_the_launcher({"OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"}, 1);
     const int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
@@ -171,7 +171,7 @@ int main() {
         verified &= read.back() == round && received.back() == char(previous);
     }
     opaque_region("shut_down", [&] { link.close(); });
-    return account.close(verified);
+    return ledger.close(verified);
 }
 #else
 int main() { std::puts("Skipped: built without UCX; install libucx-dev, or put UCX in CMAKE_PREFIX_PATH"); }

@@ -1,16 +1,16 @@
 // Runs a differently named region every tenth of a second. The profiler should record only those in its time window.
 // The regions leave no gap, so one is running at the start and one at the end of the window.
-#include "account.hpp"
+#include "ledger_writer.hpp"
 
 using namespace cpu;
 
 constexpr int TICKS = 35;
 
 int main() {
-    Account account("window");
+    LedgerWriter ledger("window");
     for (int tick = 0; tick < TICKS; ++tick) {
-        Nanoseconds end = account.started() + (tick + 1) * 100 * MILLISECOND;
+        Nanoseconds end = ledger.started() + (tick + 1) * 100 * MILLISECOND;
         region(format("tick_%02d", tick).c_str(), [end] { sleep_until(end); });
     }
-    return account.close();
+    return ledger.close();
 }

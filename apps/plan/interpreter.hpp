@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "../cpu/account.hpp"
+#include "../cpu/ledger_writer.hpp"
 #include "reader.hpp"
 
 namespace plan {
@@ -194,10 +194,10 @@ inline void run(const Steps& steps) {
 
 inline int run_as_child(const Step& step) {
     cpu::forget_threads();
-    cpu::Account account("plan", true, FOLDER);
+    cpu::LedgerWriter ledger("plan", true, FOLDER);
     or_end([&] { run(step.steps); });
     wait_for_detached_threads();
-    return account.close();
+    return ledger.close();
 }
 
 inline void run_child(const Step& step, const char* path, size_t index) {
@@ -246,12 +246,12 @@ inline int interpret(int argc, char** argv) {
             status = run_as_child(steps.at(index.number(0, 0, steps.size() - 1)));
             return;
         }
-        cpu::Account account("plan", false, FOLDER);
+        cpu::LedgerWriter ledger("plan", false, FOLDER);
         prepare_gpus(steps);
         const Step* ending = run_outermost(steps, path);
         wait_for_detached_threads();
         wait_for_own_streams();
-        if ((status = account.close()) || !ending) return;
+        if ((status = ledger.close()) || !ending) return;
         if (ending->action == "exit") std::exit(ending->status);
         // A shell's background job ignores SIGINT, so the default is restored. A profiler's handler is kept.
         struct sigaction current = {};

@@ -10,9 +10,9 @@ using workload::format;
 using workload::json_string;
 
 // The ledger of one CPU process. Construct it first in `main`, and first in the child of a fork.
-class Account {
+class LedgerWriter {
   public:
-    explicit Account(const char* name, bool is_child = false, const char* folder = "cpu/")
+    explicit LedgerWriter(const char* name, bool is_child = false, const char* folder = "cpu/")
         : name_(std::string(folder) + name) {
         try {
             ledger_.open();
