@@ -1,4 +1,5 @@
-"""The accepted explanations of why no check detects a generated fault, with one module for each kind of data.
+"""Explains why certain faults of the sweep cannot be detected, with one module for each kind of data.
 
-An explanation must never cover an edit that a second source or an invariant could reveal. Add a check for such an edit.
+Each text says what the fault changes, why the result is still valid or cannot be contradicted, and that no check fails.
+If another file or an invariant could reveal a fault, add a check instead of an explanation.
 """

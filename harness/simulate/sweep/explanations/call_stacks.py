@@ -4,22 +4,23 @@ from harness.simulate.sweep.explanations.explanation import Explanation
 
 EXPLANATIONS = (
     Explanation(
-        "The removed annotation repeats the name of the stack frame, and the slice still has that name.",
+        "The fault removes the annotation that names a sampled stack frame. The slice itself has the same name, so "
+        "nothing is lost and no check fails.",
         [r"trace/slice:timer_sampling/args\.name/null"],
     ),
     Explanation(
-        "Both intervals belong to the same function, and the harness compares the samples only with the function's "
-        "total CPU time.",
+        "The fault swaps the CPU times of two of the ledger's intervals in the same function. The harness compares the "
+        "samples only with the function's total CPU time. That total is unchanged, so no check fails.",
         [r"ledger/event:stack/field\.cpu_ns/swap"],
     ),
     Explanation(
-        "The ledger's interval for this call stack becomes 1 ms shorter, and the samples inside the interval are "
-        "still compared.",
+        "The fault delays by 1 ms the time at which the ledger says that a call stack began. The samples in the "
+        "shorter interval still have that call stack, so no check fails.",
         ["ledger/event:stack/start/one"],
     ),
     Explanation(
-        "The edit changes only the profiler's own thread index in the track's name. The thread id in the name is "
-        "unchanged.",
+        "The fault changes the thread index in the name of a sampling track. The profiler chooses this index itself, "
+        "and the thread id in the name is still correct, so no check fails.",
         [r"database/(track/name_id|string:track\.name_id/string)/all", "trace/track:other/name/all"],
         when=lambda fault: all("(S) " in row.values[fault.edit.column] for row in fault.edit.changes),
     ),

@@ -8,71 +8,80 @@ _UNCHECKED_ARGUMENTS = (
     r"(attr|\w+_out|device|deviceId|dptr|flags|func|len|mem_pool|pbase|pi|pool_props|psize|ptr|runtimeVersion|value"
     "|startEvent|stopEvent)"
 )
-"""Matches the HIP arguments that no record of a kernel or a copy repeats."""
+"""Matches the names of the HIP arguments whose values do not also appear in the record of a kernel or a copy."""
 
 EXPLANATIONS = (
     Explanation(
-        "An argument's type comes from the API's header file, which is not among the run's files.",
+        "The fault changes the C type that is recorded for a call argument. Only the API's header file could show the "
+        "right type. The header is not among the run's files, so no check fails.",
         [f"database/arg{ANY_KIND}/type", r"json/\w+/type\.\w+"],
     ),
     Explanation(
-        "No other source has this argument, and no recorded kernel or copy depends on it.",
+        "The fault changes an argument of a pthread or NUMA call. No other file has this argument, and no kernel or "
+        "copy depends on it, so no check fails.",
         [
             "(database|both)/arg:(pthread|numa)/value[^/]+",
         ],
         unless_recorded_elsewhere=True,
     ),
     Explanation(
-        "This is an output argument of the call. The ledger does not record it, and no recorded kernel or copy "
-        "depends on it.",
+        "The fault changes a value that a call returns through a pointer, such as the device count. The ledger does "
+        "not record this value, and no kernel or copy depends on it, so no check fails.",
         [rf"both/arg:(?!ucx|rocm_ompt_api)[^/]+/value\.{OUTPUT_ARGUMENTS}"],
         unless=rf"ledger/event:call/field\.{OUTPUT_ARGUMENTS}",
     ),
     Explanation(
-        "This run's ledger has only totals, so only the profiler records the arguments and the order of individual "
-        "calls.",
+        "The fault changes a call's argument, or swaps the names of two calls, in all the profiler's files. This run's "
+        "ledger has only totals and does not list individual calls. It cannot contradict the change, so no check "
+        "fails.",
         ["both/arg:[^/]+/value[^/]+", "both/region:[^/]+/name_id/swap"],
         unless=LEDGER_EVENTS,
     ),
     Explanation(
-        "When every row has an unknown name for the copy direction, the harness assumes that a later version renamed "
-        "it. Each copy's source and destination are still checked.",
+        "The fault gives the direction of every copy an unknown name. A later profiler version could rename the "
+        "directions in the same way, so the harness accepts the name. Each copy's source and destination are still "
+        "correct, so no check fails.",
         [r"both/arg:(?!rocm_ompt_api)[^/]+/value\.kind/all", "both/memory_copy/name_id/all"],
     ),
     Explanation(
-        "The profiler chooses these ids. After the edit they are still unique, in order, and equal in all files.",
+        "The fault renumbers all correlation ids or all dispatch ids. The profiler is free to choose these ids. They "
+        "are still unique, in order and equal in all files, so no check fails.",
         ["both/event:[^/]+/stack_id/all", "both/kernel_dispatch/dispatch_id/all"],
     ),
     Explanation(
-        "The profiler leaves this id at 0 for all regions of this category, so no kernel or copy refers to them.",
+        "The fault changes a region's `stack_id` or `parent_stack_id`. The profiler does not use this id for regions "
+        "of this category, and leaves it at 0. No kernel or copy refers to the id, so no check fails.",
         ["both/event:[^/]+/(parent_)?stack_id"],
         when=conditions.is_empty,
     ),
     Explanation(
-        "Only the trace has the arguments of these calls, so there is nothing to compare them with.",
+        "The fault changes an argument of a pthread or NUMA call in the trace. No other file has the arguments of "
+        "these calls, so no check fails.",
         [r"trace/slice:(pthread|numa)/args\.(?!begin_ns|end_ns|corr_id)[^/]+"],
         unless="database/arg:(pthread|numa)/.*",
     ),
     Explanation(
-        "After this time moves by 1 ms, the call is still within the interval that the ledger gives for it, or the "
-        "ledger does not list the call.",
+        "The fault moves the start or end of one call by 1 ms. Either the call is still within the time interval that "
+        "the ledger gives for it, or the ledger does not list the call. In both cases no check fails.",
         [f"both/(region|memory_allocate){ANY_KIND}/(start|end)/one"],
     ),
     Explanation(
-        "This region starts at boot because of the known defect region-start-corrupted, so the report already shows "
-        "that its duration is wrong.",
+        "The fault changes the start or end of a region whose start was already wrong, because of the known defect "
+        "region-start-corrupted. The report already shows that the region's duration is wrong, so no further check "
+        "fails.",
         ["(database|both)/region:host/(start|end)"],
         when=lambda fault: all(row.values["start"] < 10**9 for row in fault.edit.changes),
     ),
     Explanation(
-        "A legacy trace and the database read the clock separately, and a difference of 1 ms is within "
-        "`max_region_skew_ns`.",
+        "The fault moves the start or end of one region by 1 ms in the database. The profiler reads the clock "
+        "separately for a legacy trace and for the database, so their times may differ by up to `max_region_skew_ns`. "
+        "The change is within that limit, so no check fails.",
         ["database/region:(host|pthread|numa)/(start|end)/one"],
         unless_recorded_elsewhere=True,
     ),
     Explanation(
-        "This run has no ledger, so only the profiler records which calls and regions the program ran, and how long "
-        "they took.",
+        "The fault changes or removes calls or regions in all the profiler's files. This run has no ledger that could "
+        "show what the program really did, so no check fails.",
         [
             "both/region:[^/]+/(name_id|rows/drop(-all)?|end/(all|swap))",
             "both/event:[^/]+/((parent_)?stack_id/null|parent_stack_id)",
@@ -81,50 +90,56 @@ EXPLANATIONS = (
         unless="ledger/.*",
     ),
     Explanation(
-        "The ledger does not list the calls that compiler-generated code and the HIP runtime make.",
+        "The fault changes or removes HSA calls or compiler-generated HIP calls. The workload does not make these "
+        "calls itself, and its ledger does not list them, so no check fails.",
         [
             "both/region:(HIP_COMPILER|HSA)_[^/]+/(name_id|rows/drop(-all)?)",
             "both/event:HSA_[^/]+/(parent_)?stack_id/null",
         ],
     ),
     Explanation(
-        "A cached trace puts these calls on a track that belongs to no thread, so only the database records which "
-        "thread made them.",
+        "The fault assigns a pthread call to another thread or track. A cached trace does not record which thread made "
+        "such a call. It cannot be compared with the database on this point, so no check fails.",
         ["database/region:pthread/tid", "trace/slice:rocm/track/one"],
         unless="trace/slice:numa/.*",  # only a legacy trace has this category
     ),
     Explanation(
-        "Only a library made HIP calls with an event argument, so the ledger lists no event. The recorded kernels and "
-        "copies are still in a valid order.",
+        "The fault changes the `event` argument of a HIP call that a library made. The ledger does not list the "
+        "library's calls, and the kernels and copies are still in a valid order, so no check fails.",
         [r"both/arg:[^/]+/value\.event"],
         unless=r"ledger/event:call/field\.event",
     ),
     Explanation(
-        "This argument is a pointer. Some profilers record its address and others the value that it points to, so the "
-        "ledger omits it. The harness still compares the kernels, and the handles that later calls receive.",
+        "The fault changes a pointer argument, such as `pGraph`. The ledger omits such arguments, because some "
+        "profilers record the address and others record the value at that address. There is nothing to compare the "
+        "argument with, so no check fails.",
         [r"both/arg:[^/]+/value\.(args|pGraph|pGraphExec|pGraphNode|pDependencies|pNodeParams)"],
     ),
     Explanation(
-        "This ledger does not record the mode of a stream capture, and no recorded kernel or copy depends on the mode.",
+        "The fault changes the `mode` argument of a stream capture. This run's ledger does not record the mode, and no "
+        "kernel or copy depends on it, so no check fails.",
         [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.mode"],
         unless=r"ledger/event:call/field\.mode",
     ),
     Explanation(
-        "The ledger does not have this argument, because a library made the call or the workload does not record the "
-        "argument. No record of a kernel or a copy repeats its value.",
+        "The fault changes an argument of a HIP call in all the profiler's files. The workload did not record this "
+        "argument in its ledger, and the kernel and copy records do not contain it either. There is nothing to compare "
+        "it with, so no check fails.",
         [rf"both/arg:(rocm_hip_api|HIP_\w+)/value\.{_UNCHECKED_ARGUMENTS}"],
         when_in_run=conditions.ledger_lacks_the_argument,
     ),
     Explanation(
-        "A library made this call, so the ledger does not have its size. HIP performs such a small copy or fill with a "
-        "kernel, and a kernel's record has no size either.",
+        "The fault changes the size argument of a small copy or memset that a library requested. The ledger does not "
+        "list the library's calls. HIP performs such a small operation with a kernel, and kernel records have no byte "
+        "count, so no check fails.",
         [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.sizeBytes/(one|swap)"],
         when=lambda fault: any(int(row.values["value.sizeBytes"]) <= LARGEST_KERNEL_COPY for row in fault.edit.changes),
         when_in_run=conditions.ledger_lacks_the_argument,
     ),
     Explanation(
-        "A library launched this kernel, so the ledger does not have the launch. The dispatch still has at least as "
-        "much LDS as the launch call requests.",
+        "The fault changes the `sharedMemBytes` argument of a kernel launch that a library made. The ledger does not "
+        "list the library's calls. The recorded dispatch still has at least the requested amount of LDS, so no check "
+        "fails.",
         [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.sharedMemBytes/one"],
         when_in_run=conditions.ledger_lacks_the_argument,
     ),

@@ -58,7 +58,7 @@ def track_has_no_events(fault: Generated) -> bool:
 
 
 def is_host_address(fault: Generated) -> bool:
-    """True if the fault changes a copy's source or destination address in the ledger, and that is a host address."""
+    """True if the fault changes a host address in one of the ledger's copies, either the source or the destination."""
     [source], end = fault.changes, fault.edit.column.removeprefix("field.").removesuffix("_address")
     return isinstance(source, Events) and all(source.labels(row).get(end) == HOST for row in fault.edit.changes)
 
@@ -73,7 +73,7 @@ def is_the_only_row(fault: Generated) -> bool:
 
 
 def is_host_end_of_a_copy(fault: Generated) -> bool:
-    """True if the fault changes the address at the host's end of a copy that the profiler recorded."""
+    """True if the fault changes a host address in a copy that the profiler recorded."""
     direction = "HOST_TO_" if fault.edit.column == "src_address" else "_TO_HOST"
     return all(direction in row.values["name_id"] for row in fault.edit.changes)
 
@@ -89,7 +89,10 @@ def ledger_copies_are_small(fault: Generated, run: Run) -> bool:
 
 
 def ledger_lacks_the_argument(fault: Generated, run: Run) -> bool:
-    """True if the ledger lists individual calls, but does not have the edited argument for any of the edited calls."""
+    """True if the ledger has no value to compare with the edited call argument.
+
+    The result is False for a ledger that has only totals, because another explanation covers that case.
+    """
     name = fault.edit.column.removeprefix("value.")
     starts = [row.event.start for row in fault.edit.changes if isinstance(row.event, Interval)]
     for ledger in run.ledgers:

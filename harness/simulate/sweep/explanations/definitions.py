@@ -5,7 +5,8 @@ from harness.simulate.sweep.explanations.explanation import ANY_KIND, Explanatio
 
 EXPLANATIONS = (
     Explanation(
-        "No record refers to these rows, so their values do not affect what the file reports about the run.",
+        "The fault changes or adds a row that nothing refers to, such as the symbol of a kernel that never ran. The "
+        "recorded events are unaffected, so no check fails.",
         [
             r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+",
             "database/info_(pmc|code_object|kernel_symbol):unused/(agent|instance|code_object)_id",
@@ -16,12 +17,13 @@ EXPLANATIONS = (
         unless_recorded_elsewhere=True,
     ),
     Explanation(
-        "The track has no events, so its fields do not affect what the trace reports about the run.",
+        "The fault changes a track that has no events. The recorded events are unaffected, so no check fails.",
         ["trace/track:(other|thread)"],
         when=conditions.track_has_no_events,
     ),
     Explanation(
-        "The added definition is unused or equal to the original. Healthy files have such repeated definitions too.",
+        "The fault duplicates a definition, such as that of a track, a queue or a kernel symbol. The duplicate is "
+        "unused or equal to the original. Healthy files have such duplicates too, so no check fails.",
         [
             f"database/(track|info_(queue|stream|pmc|code_object|kernel_symbol)){ANY_KIND}/rows/double",
             "trace/track:[^/]+/rows/double",
@@ -31,7 +33,8 @@ EXPLANATIONS = (
         unless_recorded_elsewhere=True,
     ),
     Explanation(
-        "This field repeats another field of the same file, and the harness reads only the other field.",
+        "The fault changes a field whose information is stored twice in the same file. The harness reads only the "
+        "other field, which is still correct, so no check fails.",
         [
             "database/metadata:upid",
             "database/info_agent/user_name",
@@ -40,25 +43,30 @@ EXPLANATIONS = (
         ],
     ),
     Explanation(
-        "This name is only a display label. Records refer to the queue, stream or thread by its id.",
+        "The fault changes the display name of a queue, stream or thread. Events refer to these by id and not by name, "
+        "so no check fails.",
         ["database/info_(queue|stream|thread)/name", r"trace/track:thread/thread\.thread_name"],
     ),
     Explanation(
-        "One file may have the program's name alone, and another the name with its arguments. The harness therefore "
-        "accepts extra text at the end of the name.",
+        "The fault changes the end of the process's command line or name in one file. Healthy files differ there too, "
+        "because some include the program's arguments and others do not. The program's name still matches, so no check "
+        "fails.",
         ["database/info_process/command/one", r"trace/track:process/process\.process_name/one"],
     ),
     Explanation(
-        "The track's name is only a display label. Its events still identify their process, thread or GPU.",
+        "The fault changes a track's display name. The track's events still identify their process, thread or GPU, so "
+        "no check fails.",
         ["database/track/name_id/one", "trace/track:other/name/one"],
         unless=r"database/pmc_event.*",
     ),
     Explanation(
-        "The host name is only a label, and users often replace it in some files before they share a run.",
+        "The fault changes the host name in one file. Users often replace the host name before they share a run, so "
+        "the harness does not compare it. As a result, no check fails.",
         ["ledger/top/host", "database/info_node/hostname"],
     ),
     Explanation(
-        "The profiler registers this counter and its track, but records no samples for them.",
+        "The fault changes the unit or the track name of a counter that has no samples. No recorded value is affected, "
+        "so no check fails.",
         ["database/(info_pmc:unused/units|track:unused/name_id)"],
     ),
 )

@@ -19,13 +19,19 @@ class Explanation(Struct, frozen=True):
 
     text: str
     faults: Sequence[str]
-    """Regular expressions for the covered faults. Each expression matches a fault's name or the name's first parts."""
+    """Regular expressions for the names of the faults that the text explains.
+
+    An expression may match only the leading parts of a name. For example, `ledger/gpus` covers `ledger/gpus/value/one`.
+    """
     unless: str | None = None
-    """A regular expression for `SOURCE/TABLE/COLUMN`. If the run has such a column, the explanation does not apply."""
+    """A regular expression for the columns that could reveal the fault, named as `SOURCE/TABLE/COLUMN`.
+
+    The explanation does not apply to a run that has a matching column.
+    """
     when: Callable[[Generated], bool] = lambda _: True
     when_in_run: Callable[[Generated, Run], bool] = lambda *_: True
-    """A further condition, which can also examine the unchanged run."""
+    """A function that must return True for the explanation to apply. It receives the fault and the unedited run."""
     unless_recorded_elsewhere: bool = False
-    """If true, the explanation does not apply when another source has the same field or the same values."""
+    """If true, the explanation applies only if no other file of the run has the edited field or its values."""
     only_unlisted: bool = False
     """If true, the explanation applies only to regions whose names the ledger does not list."""

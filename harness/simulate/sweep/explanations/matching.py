@@ -45,7 +45,7 @@ EXPLANATIONS = (
 
 
 class Explainer:
-    """Finds the explanation, if there is one, of why no check can detect a fault in this run."""
+    """Looks up why a fault cannot be detected in this run. A fault with no explanation should be detected."""
 
     def __init__(self, sources: Sequence[Source], run: Run) -> None:
         self._run = run
@@ -87,9 +87,10 @@ class Explainer:
         return True
 
     def _is_listed(self, name: str) -> bool:
-        """True if the ledger lists the region.
+        """True if the ledger lists a region with this name.
 
-        The profiler adds text to the names of Kokkos regions, and may give a deep copy the wrong name.
+        A partial match is enough, because the profiler adds text to the names of Kokkos regions. A Kokkos deep copy
+        always counts as listed, because the profiler may record it under a wrong name.
         """
         return name.endswith("[deep_copy]") or any(listed in name for listed in self._listed)
 

@@ -8,18 +8,19 @@ _CHOSEN_BY_THE_RUNTIME = (
 
 EXPLANATIONS = (
     Explanation(
-        "The OpenMP runtime chooses this value, or the profiler derives it from the runtime's data. The workload "
-        "cannot know the value, so the ledger does not have it.",
+        "The fault changes an OpenMP event's argument that is internal to the runtime, such as `wait_id`. The workload "
+        "cannot know this value or record it in its ledger, so no check fails.",
         [rf"both/arg:rocm_ompt_api/value\.{_CHOSEN_BY_THE_RUNTIME}"],
     ),
     Explanation(
-        "The kind of barrier that the OpenMP runtime reports depends on the runtime's version and on the compiler.",
+        "The fault changes the kind of an OpenMP barrier. The reported kind depends on the compiler and on the version "
+        "of the OpenMP runtime, so the harness expects no particular kind. As a result, no check fails.",
         [r"both/arg:rocm_ompt_api/value\.kind/(one|swap|null)"],
         when=lambda fault: all("barrier" in row.values["value.kind"] for row in fault.edit.changes),
     ),
     Explanation(
-        "When every row has an unknown name for an OpenMP constant, the harness assumes that a later version renamed "
-        "the constant.",
+        "The fault replaces the name of an OpenMP constant, such as the thread type, with an unknown name in every "
+        "event. A later version could rename the constants in the same way, so no check fails.",
         [r"both/arg:rocm_ompt_api/value\.(kind|thread_type|endpoint|prior_task_status)/all"],
     ),
 )

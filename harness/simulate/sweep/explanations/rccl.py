@@ -4,17 +4,19 @@ from harness.simulate.sweep.explanations.explanation import Explanation
 
 EXPLANATIONS = (
     Explanation(
-        "rocprofiler-sdk does not report the arguments or return values of RCCL calls, so none of the profiler's "
-        "files has this value.",
+        "The fault changes an argument or the return value of an RCCL call in the ledger. rocprofiler-sdk does not "
+        "report these values, so the profiler's files have nothing to compare them with. As a result, no check fails.",
         [r"ledger/event:rccl/(result|field\.(sendbuff|recvbuff|comm|stream|root|peer|op|ndev))"],
         unless="database/arg:(?i:.*rccl).*",
     ),
     Explanation(
-        "The harness uses this label only to group the RCCL calls by GPU, and the edit leaves the groups unchanged.",
+        "The fault changes the GPU that the ledger names for some RCCL calls. The harness uses that name only to group "
+        "the calls by GPU. The groups are unchanged, so no check fails.",
         [r"ledger/events\.labels:rccl/gpu/(one|all)"],
     ),
     Explanation(
-        "No kernel or copy refers to an RCCL call's correlation id, and a call need not have an id.",
+        "The fault removes the correlation id of an RCCL call. The id is optional, and no kernel or copy refers to it, "
+        "so no check fails.",
         ["both/event:rocm_rccl_api/stack_id/null"],
     ),
 )
