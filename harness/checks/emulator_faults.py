@@ -13,7 +13,7 @@ _LINKED_WITH_UCX = ("cpu/ucx", "cpu/shmem")
 _UCX_HINT = (
     "rocjitsu 0.2.0 crashes any program that is linked with UCX, because UCX calls mprotect and open before the "
     "emulator has initialised its wrappers for them. This rule set needs no GPU, so run it without --emulator. "
-    "On a machine with no GPU driver, use --simulate with --launcher"
+    "If the profiler then aborts because it finds no GPU driver, add `--simulate --launcher rocprof-sys-run`"
 )
 
 

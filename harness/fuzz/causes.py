@@ -25,10 +25,11 @@ _LAUNCHES_IF_REPRODUCIBLE, _LAUNCHES_IF_FLAKY, _MAX_TRIES = 3, 10, 6
 class Case(Struct):
     symptom: str
     outcome: Outcome
-    """The test result of the smallest program that still failed in this way."""
+    """The test result of the smallest program that still had the symptom."""
     shown: int = 1
+    """The number of launches of the smallest program that had the symptom."""
     launches: int = 1
-    """The number of times that the smallest program was launched. It failed in this way in `shown` of them."""
+    """The number of times that the smallest program was launched."""
     is_reduced: bool = False
     cpu_seconds: float = 0
     failures: list[Outcome] = field(default_factory=list)

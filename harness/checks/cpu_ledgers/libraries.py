@@ -99,7 +99,7 @@ def _plain(name: str, regions: Collection[str]) -> str:
 def _misnamed_copies(names: dict[str, str]) -> Findings:
     for name, plain in names.items():
         if plain != name and plain != _KOKKOS_DECORATIONS.sub("", name):
-            message = f"Expected the deep copy `{plain}`, found `{name}`, which names the destination as the source"
+            message = f"Expected the Kokkos label `{plain}`, found `{name}`, with the destination in the source's place"
             yield failed(Reason.MISMATCH, message, "deep-copy-named")
             return
 
