@@ -51,7 +51,7 @@ class PlanStep(Struct, frozen=True, omit_defaults=True):
     stream: Natural | NamedStream = 0
     """The stream to use: an index among this thread's streams on this GPU, or a name.
 
-    The string `"null"` selects the GPU's null stream. `"blocking"` selects a stream that synchronises with the null
+    The name `null` (a string) selects the GPU's null stream. `blocking` selects a stream that synchronises with the null
     stream.
     """
     bytes: Positive = 65536

@@ -140,6 +140,6 @@ def test_a_request_to_stop_ends_every_launch(number):
         said = validate.communicate(timeout=40)[1]
     assert (validate.returncode, "Traceback" in said) == (130, False)
     assert len(family) >= 4  # two workers and their programs
-    assert not any(process.is_running() for process in family)
+    assert not psutil.wait_procs(family, timeout=10)[1]  # an orphan that has ended may not be reaped at once
     endings = [json.loads(record.read_text())["ending"]["how"] for record in Path().glob("harness-runs/*/run.json")]
     assert endings == ["interrupted"] * 2

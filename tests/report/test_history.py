@@ -162,7 +162,7 @@ def test_a_later_format_is_left_alone(database, add, made):
     with closing(sqlite3.connect(database)) as connection:
         connection.execute("pragma user_version = 4")
     [message] = write_reports(made(grows="pass"), Outputs(history=database))
-    assert "format 4 is newer" in message and ask(database, "select count(*) from results") == 1
+    assert "format 4 is too new" in message and ask(database, "select count(*) from results") == 1
 
 
 def test_a_damaged_history_is_named(database, add):

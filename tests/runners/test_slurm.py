@@ -98,7 +98,7 @@ def test_too_few_gpus_for_a_rule_set_is_still_a_skip(cluster, home):
     [
         (("--nodes", "n2", "--sbatch=--gres=gpu:9"), "Slurm refused the job"),
         (("--partition", "closed"), "PartitionDown"),
-        (("--nodes", "n2", "--sbatch=--begin=now+1hour", "--queue-timeout", "1"), "it waited 1 s"),
+        (("--nodes", "n2", "--sbatch=--begin=now+1hour", "--queue-timeout", "1"), "the --queue-timeout of 1 s"),
     ],
 )
 def test_a_job_that_cannot_start_fails_and_leaves_the_queue(cluster, home, arguments, cause):

@@ -85,8 +85,12 @@ def _open_on_openmp_workers(case: Case) -> Counter[str]:
 
 def rule_needs_rccl_category(case: Case) -> bool:
     """True if a span rule asks for the category of RCCL calls, and would pass if it also accepted `rocm`."""
-    rule, trace = case.check, case.recording
-    if not isinstance(rule, SpanCheck) or trace.mode != "cached" or "rocm_rccl_api" not in rule.span.category:
+    rule, trace = case.check, case.file
+    if (
+        not (isinstance(rule, SpanCheck) and trace)
+        or trace.mode != "cached"
+        or "rocm_rccl_api" not in rule.span.category
+    ):
         return False
     misplaced = select(replace(rule.span, category=("rocm",)), trace)
     widened = replace(rule, span=replace(rule.span, category=(*rule.span.category, "rocm")))
