@@ -51,8 +51,8 @@ class PlanStep(Struct, frozen=True, omit_defaults=True):
     stream: Natural | NamedStream = 0
     """The stream to use: an index among this thread's streams on this GPU, or a name.
 
-    The name `null` (a string) selects the GPU's null stream. `blocking` selects a stream that synchronises with the null
-    stream.
+    The name `null` (a string) selects the GPU's null stream. `blocking` selects a stream that synchronises with the
+    null stream.
     """
     bytes: Positive = 65536
     """The size of a copy, a memset or an allocation, or of one row of a 2D copy."""
