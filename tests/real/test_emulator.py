@@ -43,7 +43,9 @@ def launch(tmp_path):
 @pytest.mark.parametrize(("profiler", "rules"), ON_THE_EMULATOR)
 def test_each_rule_set_gets_the_verdict_of_its_recording(launch, profiler, rules):
     result = launch(profiler, rules)
-    assert (result.verdict, defects(result) - SOMETIMES_NAMED) == ON_THE_EMULATOR[profiler, rules], said(result)
+    # The ledgers of the recordings do not list frees, so only a new launch can show that those are lost.
+    named = defects(result) - SOMETIMES_NAMED - {"frees-not-stored"}
+    assert (result.verdict, named) == ON_THE_EMULATOR[profiler, rules], said(result)
     assert not unexplained(result), said(result)
 
 

@@ -22,7 +22,9 @@ XGMI_DEFECT, UNNAMED = "database-lacks-xgmi-links", "main-thread-unnamed"
 UNDER_1_8 = {
     "gpu-connect": {XGMI_DEFECT},
     "gpu-connect-cached": {XGMI_DEFECT, UNNAMED},
-    **{rules: {UNNAMED} for rules in ("sdma", "stress", "transferbench")},
+    "sdma": {UNNAMED},
+    "stress": {UNNAMED},
+    "transferbench": {UNNAMED, "frees-not-stored"},
 }
 needs_virtual_gpus = pytest.mark.skipif(bool(NO_HEADERS), reason=str(NO_HEADERS))
 
