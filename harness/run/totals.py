@@ -98,6 +98,16 @@ def joined(regions: Iterable[tuple[Path, Region]]) -> Tree:
     return tree
 
 
+def without_regions(names: Collection[str], thread: Thread) -> Thread:
+    """Removes the named regions from a thread's call tree, and moves their children up to the enclosing region."""
+    kept = (
+        replace(region, within=tuple(name for name in region.within if name not in names))
+        for region in thread.regions
+        if region.name not in names
+    )
+    return replace(thread, regions=list(joined(((*one.within, one.name), one) for one in kept).values()))
+
+
 def counts_in(trees: Iterable[Tree]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for region in (region for tree in trees for region in tree.values()):

@@ -16,6 +16,7 @@ from harness.profiler.reports import Profile, Row
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.ledger import Ledger, Thread
+from harness.run.totals import without_regions
 from harness.text import listed
 
 _KOKKOS_DECORATIONS = re.compile(r"^\[kokkos\] |\[dev\d+\]$|\b\w+=(?=.*\[deep_copy\]$)")
@@ -69,7 +70,7 @@ def match_library_regions(ledger: Ledger, recording: Recording, component: str) 
         elif domain:
             left_out.update(lost := [name for name in own if name not in recorded | outer | left_out])
             findings += (_never_recorded(f"each call of {name}", "function-recorded", name) for name in lost)
-    return Matched([_without(left_out, thread) for thread in ledger.threads], recording, findings)
+    return Matched([without_regions(left_out, thread) for thread in ledger.threads], recording, findings)
 
 
 def check_categories(threads: Sequence[Thread], recording: Recording) -> Findings:
@@ -102,13 +103,6 @@ def _misnamed_copies(names: dict[str, str]) -> Findings:
             message = f"Expected the Kokkos label `{plain}`, found `{name}`, with the destination in the source's place"
             yield failed(Reason.MISMATCH, message, "deep-copy-named")
             return
-
-
-def _without(names: Collection[str], thread: Thread) -> Thread:
-    kept = (region for region in thread.regions if region.name not in names)
-    return replace(
-        thread, regions=[replace(one, within=tuple(name for name in one.within if name not in names)) for one in kept]
-    )
 
 
 def _unique_nested_pairs(ledger: Ledger) -> Iterator[tuple[str, str]]:

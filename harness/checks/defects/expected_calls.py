@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from harness.checks.cpu_ledgers import regions
 from harness.checks.defects.case import Case
@@ -19,8 +18,8 @@ from harness.profiler.reports import Profile
 from harness.profiler.spans import Spans
 from harness.result import Finding
 from harness.run.facts import Facts
-from harness.run.ledger import Ledger, Thread
-from harness.run.totals import joined, names_in
+from harness.run.ledger import Ledger
+from harness.run.totals import names_in, without_regions
 
 Interval = tuple[int, int]
 
@@ -117,7 +116,7 @@ def overlaps_swap_ends(case: Case, domain: str) -> bool:
 
 def lacks_only(names: Collection[str], ledger: Ledger, recording: Recording, facts: Facts) -> bool:
     """True if the file's call trees and times match the ledger's once the named regions are removed from the ledger."""
-    threads = [_without(names, thread) for thread in ledger.threads]
+    threads = [without_regions(names, thread) for thread in ledger.threads]
     if isinstance(recording.report, Profile):
         return not any(regions.compare_profile(threads, recording.report.trees["wall_clock"][0]))
     recording = regions.with_marks(recording)
@@ -125,13 +124,3 @@ def lacks_only(names: Collection[str], ledger: Ledger, recording: Recording, fac
         outcome.invariant in ("call-tree", "region-times") if isinstance(outcome, Finding) else outcome.wrong.any()
         for outcome in regions.compare_timeline(ledger, threads, recording, facts)
     )
-
-
-def _without(names: Collection[str], thread: Thread) -> Thread:
-    """Removes the named regions from a thread's call tree, and moves their children up to the enclosing region."""
-    kept = (
-        replace(region, within=tuple(name for name in region.within if name not in names))
-        for region in thread.regions
-        if region.name not in names
-    )
-    return replace(thread, regions=list(joined(((*one.within, one.name), one) for one in kept).values()))
