@@ -30,7 +30,8 @@ def starter_rules(run: Run, max_slowdown: float | None = None) -> tuple[str, lis
 
     A drafted check that the run fails is left out of the file, and its failures are returned too.
     """
-    summary = summarize(run, timings=max_slowdown is not None)
+    has_time_limits = max_slowdown is not None
+    summary = summarize(run, timings=has_time_limits, region_times=has_time_limits)
     times = () if max_slowdown is None else time_checks(summary, max_slowdown)
     checks = _with_unique_ids([*_run_level_checks(summary), *span_checks(summary), *times, *metric_checks(summary)])
     failures = _failures(_text(run, checks), run)

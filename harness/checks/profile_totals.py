@@ -5,13 +5,13 @@ from collections import Counter
 import numpy as np
 
 from harness.checks.timeline import before_the_process
-from harness.grouping import grouped
 from harness.profiler.names import is_host_category, is_rccl_call
-from harness.profiler.reports import Row, calls_by_name
+from harness.profiler.reports import Row, calls_by_name, totals_by_name
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed, warned
 from harness.run.facts import Facts
-from harness.run.ledger import Ledger
+from harness.run.ledger import Region
+from harness.run.totals import regions_by_name
 from harness.text import counted, duration
 
 _SKEW_PER_CALL_NS = 100_000
@@ -26,14 +26,13 @@ def differing_totals(tree: list[Row], spans: Spans, max_share: float, max_skew: 
     most regions have such a difference.
     """
     regions = spans[spans.having("category", is_host_category) & ~spans.having("name", is_rccl_call)]
-    profile_totals, timeline_totals = _profile_totals(tree), _timeline_totals(regions)
-    ledger_bounds = _ledger_bounds(facts.ledger) if facts.ledger else {}
+    profile_totals, timeline_totals = totals_by_name(tree), _timeline_totals(regions)
+    in_ledger = regions_by_name(facts.ledger.threads if facts.ledger else ())
     counts, doubtful = _comparable_counts(tree, regions), []
     for name, count in counts.items():
         profiled, traced = profile_totals[name], timeline_totals[name]
         allowed = max_share * min(profiled, traced) + count * _SKEW_PER_CALL_NS + max_skew / 5
-        least, most = ledger_bounds.get((name, count), (0, 0))
-        if abs(profiled - traced) <= allowed or least <= min(profiled, traced) <= max(profiled, traced) <= most:
+        if abs(profiled - traced) <= allowed or _ledger_allows(in_ledger.get(name), count, profiled, traced):
             continue
         message = (
             f"Expected the same total time for {counted(count, 'call')} of {name[:80]}, "
@@ -58,13 +57,6 @@ def differing_totals(tree: list[Row], spans: Spans, max_share: float, max_skew: 
         yield warned(Reason.MISMATCH, message, "profile-totals", subject=name[:80], hint=_PREEMPTION_HINT)
 
 
-def _profile_totals(tree: list[Row]) -> Counter[str]:
-    totals: Counter[str] = Counter()
-    for row in tree:
-        totals[row.name] += int(row.total or 0)
-    return totals
-
-
 def _timeline_totals(regions: Spans) -> Counter[str]:
     totals: Counter[str] = Counter()
     for code, total in enumerate(np.bincount(regions.name, regions.duration).tolist()):
@@ -82,19 +74,14 @@ def _comparable_counts(tree: list[Row], regions: Spans) -> dict[str, int]:
     }
 
 
-def _ledger_bounds(ledger: Ledger) -> dict[tuple[str, int], tuple[int, int]]:
-    """Maps each region's name and call count to the smallest and the largest total time that the ledger allows.
+def _ledger_allows(region: Region | None, count: int, *totals: int) -> bool:
+    """True if the ledger has this number of calls of the region, and each total time is within the ledger's bounds.
 
     The workload reads the clock on both sides of the profiler's readings, so these bounds include any preemption.
     """
-    by_name = grouped((region for thread in ledger.threads for region in thread.regions), lambda region: region.name)
-    return {
-        (name, sum(region.count for region in regions)): (
-            sum(region.inner_ns for region in regions),
-            sum(region.outer_ns for region in regions),
-        )
-        for name, regions in by_name.items()
-    }
+    if region is None or region.count != count:
+        return False
+    return all(region.inner_ns <= total <= region.outer_ns for total in totals)
 
 
 def _longest_in_profile(name: str, tree: list[Row]) -> float:

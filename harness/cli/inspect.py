@@ -28,7 +28,7 @@ def command(path: str, everything: bool) -> None:
     """
     readable = False
     for number, run in enumerate(open_runs([path])):
-        summary = summarize(run, timings=True, arguments=True)
+        summary = summarize(run, timings=True, region_times=True, arguments=True)
         overview = Overview(summary, everything=everything)
         readable |= bool(summary.formats) or any(one.health.readable for one in summary.reports.values())
         if number:

@@ -59,6 +59,11 @@ def domain_of(category: str) -> Domain:
     return next(known, Domain(category or "uncategorised", f"{category} region".strip(), "region", ""))
 
 
+def is_marked_by_the_program(category: str) -> bool:
+    """True for the categories of regions that a program marks itself, with ROCTx or rocprof-sys's user API."""
+    return domain_of(category).name in ("user", "marker")
+
+
 def named_by(setting: str) -> frozenset[str]:
     """Returns the names of the domains that a value of ROCPROFSYS_ROCM_DOMAINS enables."""
     words = re.findall(r"\w+", setting.lower())

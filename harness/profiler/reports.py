@@ -38,6 +38,13 @@ def calls_by_name(rows: Iterable[Row]) -> Counter[str]:
     return counts
 
 
+def totals_by_name(rows: Iterable[Row]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for row in rows:
+        totals[row.name] += int(row.total or 0)
+    return totals
+
+
 class Profile(Report, frozen=True):
     trees: dict[str, list[list[Row]]]
     """For each component, one call tree per rank. In a tree, parents come before their children."""

@@ -122,19 +122,17 @@ class Overview:
 
     def _cost_lines(self) -> Iterator[list[str]]:
         timings = [side.timings for side in self._sides]
-        kernels, more = self._first_few(costs.kernel_rows(timings, whole_names=self._everything), _MAX_KERNELS)
-        if not self._everything:
-            kernels = [[shortened(name, _MAX_KERNEL_NAME_LENGTH), *times] for name, *times in kernels]
-        if kernels:
-            yield [*aligned([["Kernel", "Count", "Total", "Mean"], *kernels], range(1, 4)), *more]
+        yield self._time_lines("Kernel", costs.kernel_rows(timings, whole_names=self._everything))
         copies, more = self._first_few(costs.copy_rows(timings), _MAX_KERNELS)
         if copies:
             yield [*aligned([["Copy", "Count", "Total", "Mean", "Bytes"], *copies], range(1, 5)), *more]
-        regions, more = self._first_few(costs.region_rows(timings), _MAX_KERNELS)
+        yield self._time_lines("Region", costs.region_rows(timings))
+
+    def _time_lines(self, title: str, rows: Sequence[list[str]]) -> list[str]:
+        rows, more = self._first_few(rows, _MAX_KERNELS)
         if not self._everything:
-            regions = [[shortened(name, _MAX_KERNEL_NAME_LENGTH), *times] for name, *times in regions]
-        if regions:
-            yield [*aligned([["Region", "Count", "Total", "Mean"], *regions], range(1, 4)), *more]
+            rows = [[shortened(name, _MAX_KERNEL_NAME_LENGTH), *times] for name, *times in rows]
+        return [*aligned([[title, "Count", "Total", "Mean"], *rows], range(1, 4)), *more] if rows else []
 
     def _measurement_lines(self) -> Iterable[str]:
         rows = costs.measurement_rows(measurements_of(self._summary.run), each=self._everything)

@@ -6,6 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.files import why_not_to_read
 from harness.profiler.columns import narrowed
@@ -67,6 +68,10 @@ class Events:
         return self._columns(
             1, lambda table: [len(FIRST_COLUMNS) + table.fields.index(name)] if name in table.fields else []
         )[0]
+
+    def names(self) -> NDArray[np.str_]:
+        """Returns the name of each event."""
+        return np.repeat([table.name for table in self.tables], [table.rows for table in self.tables])
 
     def by_table(self, value: Callable[[EventTable], int]) -> Narrow:
         """Calls `value` once for each table, and returns an array that repeats the result for each of its events."""

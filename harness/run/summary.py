@@ -168,16 +168,18 @@ class Summary(Struct):
                 self.gpus.setdefault(series.gpu, "")
 
 
-def summarize(run: Run, *, timings: bool = False, arguments: bool = False) -> Summary:
+def summarize(run: Run, *, timings: bool = False, region_times: bool = False, arguments: bool = False) -> Summary:
     """Reads all files of a run into a summary.
 
-    Timings and arguments need extra passes, so they are read only on request.
+    Timings, the times of regions and arguments need extra passes, so they are read only on request.
     """
     summary = Summary(run)
     for recording in run.recordings():
         summary.add(recording)
         if timings and recording.health.readable:
             summary.formats[recording.format].timings.add(recording)
+        if region_times and recording.health.readable:
+            summary.formats[recording.format].timings.add_regions(recording.spans)
         if arguments and recording.health.readable:
             summary.formats[recording.format].add_arguments(recording.spans)
     summary.reports = {run.name_of(artifact.path): artifact.read() for artifact in run.reports}

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct, field
 
-from harness.model.domains import domain_of
+from harness.model.domains import is_marked_by_the_program
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import direction_of
 from harness.profiler.recording import Recording
@@ -34,18 +34,15 @@ class Timings(Struct):
         return bool(self.copies) and all(size != UNKNOWN for _, size in self.copies)
 
     def add(self, recording: Recording) -> None:
-        marked = recording.spans[recording.spans.having("category", _is_marked_by_the_program)]
-        kernels, copies, regions = (
-            spans[~spans.unclosed & (spans.duration >= 0)] for spans in (recording.kernels, recording.copies, marked)
-        )
-        for by_name, spans in ((self.kernels, kernels), (self.regions, regions)):
-            for name, _, durations in _groups(spans, np.zeros(len(spans), np.int64)):
-                by_name[name].append(durations)
+        _add_by_name(self.kernels, recording.kernels)
         if len(recording.spans):
             self.elapsed.append(elapsed(recording.spans))
-        if len(copies):
+        if len(copies := _timed(recording.copies)):
             for name, size, durations in _groups(copies, copies.bytes):
                 self.copies[direction_of(name) or name, size].append(durations)
+
+    def add_regions(self, spans: Spans) -> None:
+        _add_by_name(self.regions, spans[spans.having("category", is_marked_by_the_program)])
 
 
 def elapsed(spans: Spans) -> int:
@@ -53,8 +50,14 @@ def elapsed(spans: Spans) -> int:
     return int(spans.end.max()) - int(spans.start[0])
 
 
-def _is_marked_by_the_program(category: str) -> bool:
-    return domain_of(category).name in ("marker", "user")
+def _timed(spans: Spans) -> Spans:
+    return spans[~spans.unclosed & (spans.duration >= 0)]
+
+
+def _add_by_name(by_name: dict[str, list[Ints]], spans: Spans) -> None:
+    spans = _timed(spans)
+    for name, _, durations in _groups(spans, np.zeros(len(spans), np.int64)):
+        by_name[name].append(durations)
 
 
 def _groups(spans: Spans, sizes: Ints) -> Iterator[tuple[str, int, Ints]]:

@@ -98,6 +98,12 @@ def joined(regions: Iterable[tuple[Path, Region]]) -> Tree:
     return tree
 
 
+def regions_by_name(threads: Iterable[Thread]) -> dict[str, Region]:
+    """Sums the regions of each name over all threads and call paths."""
+    flat = joined(((region.name,), region) for thread in threads for region in thread.regions)
+    return {region.name: region for region in flat.values()}
+
+
 def without_regions(names: Collection[str], thread: Thread) -> Thread:
     """Removes the named regions from a thread's call tree, and moves their children up to the enclosing region."""
     kept = (

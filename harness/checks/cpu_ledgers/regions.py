@@ -11,27 +11,26 @@ from harness.checks.diff import diff, differing_totals
 from harness.checks.timeline import program_region
 from harness.checks.violation import Outcomes
 from harness.grouping import grouped
-from harness.model.domains import domain_of
+from harness.model.domains import is_marked_by_the_program
 from harness.model.source import Totals
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.listed import ListedDetails, listed_spans
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
-from harness.profiler.reports import Row
+from harness.profiler.reports import Row, calls_by_name, totals_by_name
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Region, Thread
 from harness.run.ledger_source import ledger_source
 from harness.run.program_view import regions_on
-from harness.run.totals import Path, Tree, counts_in, innermost_only, joined, names_in, tree_of
+from harness.run.totals import Path, Tree, counts_in, innermost_only, names_in, regions_by_name, tree_of
 from harness.text import counted, duration, listed
 
 Calls = list[tuple[int, int]]
 """The (start, end) times of all calls that belong to one node of a call tree."""
 
 CLOCK_RESOLUTION_NS = 1_000
-_MARKED = ("user", "marker")
 _PAUSE_AND_RESUME = ("roctxProfilerPause", "roctxProfilerResume")
 """rocprofv3 records these two calls in the same category as ROCTx ranges, but no ledger lists them."""
 
@@ -135,12 +134,9 @@ def compare_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
 
 def _compare_totals_by_name(threads: Sequence[Thread], tree: list[Row]) -> Findings:
     """Compares each region's total time, wherever it is nested, so that wrong nesting does not hide wrong times."""
-    rows = grouped(tree, lambda row: row.name)
-    by_name = joined(((region.name,), region) for thread in threads for region in thread.regions)
-    for path, region in by_name.items():
-        own = rows.get(region.name, [])
-        total = sum(int(row.total or 0) for row in own)
-        if sum(row.count for row in own) == region.count and (text := _duration_mismatch(path, [region], [total], [])):
+    counts, totals = calls_by_name(tree), totals_by_name(tree)
+    for name, region in regions_by_name(threads).items():
+        if counts[name] == region.count and (text := _duration_mismatch((name,), [region], [totals[name]], [])):
             yield failed(Reason.OUT_OF_RANGE, text, "region-times")
             return
 
@@ -235,7 +231,7 @@ def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
 
 def check_no_extra_regions(threads: Sequence[Thread], recording: Recording) -> Findings:
     spans = recording.spans
-    is_marked = spans.having("category", lambda category: domain_of(category).name in _MARKED)
+    is_marked = spans.having("category", is_marked_by_the_program)
     marked = spans[is_marked & ~spans.having("name", _PAUSE_AND_RESUME.__contains__)]
     if names := sorted(marked.count_by("name").keys() - names_in(threads)):
         message = f"Expected only regions that the ledger lists, found {listed(names)} too"
@@ -262,8 +258,7 @@ def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
     columns = events["thread"], events["start"], events.field("inner_start"), events.field("inner_end")
     thread, start, entered, left = (column[order] for column in columns)
     began_inside = (thread[:-1] == thread[1:]) & (entered[:-1] <= start[1:]) & (start[1:] < left[:-1])
-    names = np.repeat([table.name for table in events.tables], [table.rows for table in events.tables])
-    return set(names[order[1:][began_inside & (left[:-1] < left[1:])]].tolist())
+    return set(events.names()[order[1:][began_inside & (left[:-1] < left[1:])]].tolist())
 
 
 def _faults(

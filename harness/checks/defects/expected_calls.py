@@ -35,12 +35,11 @@ class Call(NamedTuple):
 
 def calls_in(ledger: Ledger, facts: Facts) -> list[Call]:
     events = facts.run.events(ledger, "region")
-    names = (table.name for table in events.tables for _ in range(table.rows))
     columns = (*events.first_columns("thread", "start", "end"), events.field("inner_start"), events.field("inner_end"))
     return [
         Call(name, thread, (start, inner_start), (inner_end, end))
         for name, thread, start, end, inner_start, inner_end in zip(
-            names, *(column.tolist() for column in columns), strict=True
+            events.names().tolist(), *(column.tolist() for column in columns), strict=True
         )
     ]
 

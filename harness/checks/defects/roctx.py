@@ -101,7 +101,7 @@ def starts_at_its_end(case: Case) -> bool:
     if case.recording.report or case.recording.mode == "legacy" or not (ledger := case.facts.ledger):
         return False
     markers, events = _markers(case), case.facts.run.events(ledger, "region")
-    names = np.repeat([table.name for table in events.tables], [table.rows for table in events.tables])
+    names = events.names()
     entered, left = events.field("inner_start"), events.field("inner_end")
     ranges = set(names[entered <= left].tolist()) & markers.count_by("name").keys()
     starts = {name: markers.start[markers.having("name", name.__eq__)] for name in ranges}

@@ -73,7 +73,7 @@ def _rccl_bytes_match_ledger(source: Source, context: Context) -> Outcomes:
         return [np.cumsum(amounts[gpus == gpu])[shown[gpus == gpu]].tolist() for gpu in range(len(gpu_labels))]
 
     for label, names in rccl.COUNTED_CALLS.items():
-        own = np.isin(np.repeat([one.name for one in events.tables], [one.rows for one in events.tables]), names)[order]
+        own = np.isin(events.names(), names)[order]
         if not (series := _named(label, source)):
             continue  # `rccl-bytes-recorded` reports that
         found = [one.values[one.values != 0].astype(np.int64).tolist() for one in series]
